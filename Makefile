@@ -1,0 +1,44 @@
+# The first interpreter on PATH that is new enough. Override with `make run PYTHON=...`.
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+
+.PHONY: run test lint format bench pins
+
+run: .venv/run.done
+	@exec $(BIN)/hopline serve $(ARGS)
+
+test: .venv/dev.done
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev.done
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: .venv/dev.done
+	$(BIN)/python -m bench $(ARGS)
+
+# Needs uv. Add ARGS=--upgrade to move to the newest versions.
+pins:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS) \
+		pyproject.toml -o requirements/run.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS) \
+		pyproject.toml --group dev -c requirements/run.txt -o requirements/dev.txt
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Hopline needs Python 3.11 or later on PATH." >&2; exit 1; }
+	@$(PYTHON) -m venv .venv
+
+.venv/%.done: requirements/%.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing Hopline into .venv (about a minute, once)..."
+	@$(PIP) install -r $<
+	@$(PIP) install --no-deps --editable .
+	@touch $@

@@ -1,0 +1,1 @@
+"""`make bench`: what Hopline costs, measured beside nginx in the same run."""

@@ -1,0 +1,16 @@
+"""The least that a redirect can be in FastAPI: a dictionary look-up, and no click."""
+
+import json
+import os
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+
+targets = json.loads(Path(os.environ["LINKS_FILE"]).read_text())
+app = FastAPI()
+
+
+@app.get("/{code}")
+async def redirect(code: str):
+    return RedirectResponse(targets[code], 302)

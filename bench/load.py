@@ -1,0 +1,52 @@
+"""Runs wrk against a server on loopback."""
+
+import itertools
+import json
+import subprocess
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.samples import visitor_headers
+
+CONNECTIONS = 64
+_HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Load:
+    sent: int  # up to CONNECTIONS more than were answered before wrk left
+    answered: int
+    refused: int  # answers with a status of 400 or more
+    failed: int
+    seconds: float
+    p99: float
+
+
+class Wrk:
+    def __init__(self, folder, seconds):
+        self._folder = folder
+        self._seconds = seconds
+        self._seeds = itertools.count(1)
+        self._visitors = folder / "visitors.txt"
+        self._visitors.write_text("".join("\t".join(lines) + "\n" for lines in visitor_headers()))
+
+    def visit(self, port, codes_file, draw, seconds=None):
+        arguments = [codes_file, self._visitors, draw, next(self._seeds)]
+        return self._run("visit.lua", port, arguments, seconds or self._seconds)
+
+    def create(self, port, key):
+        return self._run("create.lua", port, [key, uuid.uuid4().hex[:8]], self._seconds)
+
+    def _run(self, name, port, arguments, seconds):
+        script = self._folder / name
+        script.write_text((_HERE / name).read_text() + (_HERE / "report.lua").read_text())
+        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s", "-s", script]
+        command += [f"http://127.0.0.1:{port}", "--", *map(str, arguments)]
+        output = subprocess.run(
+            command, check=True, capture_output=True, text=True, timeout=seconds + 60
+        ).stdout
+        load = Load(**json.loads(output.splitlines()[-1]))
+        if load.failed:
+            raise SystemExit(f"{load.failed} requests to port {port} got no answer")
+        return load

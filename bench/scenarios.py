@@ -1,0 +1,165 @@
+"""What is measured, and the most that each may cost."""
+
+import itertools
+import random
+import string
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import report
+from bench.load import Wrk
+from bench.measure import Yardstick, expect
+from bench.servers import Server, bare_fastapi, cpu_seconds, megabytes
+from bench.stock import CODE_LENGTH, Stock, create_in_batches
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    wrk: Wrk
+    stock: Stock
+    yardstick: Yardstick
+    nginx: Server
+    links: int  # the yardstick's 100,000
+
+    def visit(self, server, size, draw):
+        load = self.wrk.visit(server.port, self.stock.codes_file(size), draw)
+        expect(load.refused == 0, f"{load.refused} visits were not redirected")
+        return load
+
+    def warm(self, server, size):
+        """Visits that many links, in one run so that none is left out."""
+        for seconds in (4, 8, 16, 32, 64):
+            load = self.wrk.visit(server.port, self.stock.codes_file(size), "in-turn", seconds)
+            if load.answered >= size:
+                break
+        expect(load.answered >= size, "the cache was not filled")
+        server.settle()
+
+
+def cached(bench):
+    size = bench.links
+    with bench.stock.serve(size) as server:
+        bench.warm(server, size)
+        clicks, total, edge = (
+            server.stored_clicks(),
+            server.cpu_seconds(),
+            cpu_seconds(server.edge()),
+        )
+        rounds = bench.yardstick.measure(server, lambda: bench.visit(server, size, "log-uniform"))
+        share = (cpu_seconds(server.edge()) - edge) / (server.cpu_seconds() - total)
+        report.nginx(bench.yardstick.nginx_rounds)
+        report.figure("memory", bench.nginx.megabytes(), " MB")
+        report.cost("Hopline, cached, every click stored", rounds, 2.0)
+        report.figure("the edge's share of that", share * 100, "%")
+        report.figure("memory of all processes", server.megabytes(), " MB")
+        report.figure(
+            f"an edge's memory, {size:,} links cached", megabytes(server.edge()), " MB", 150
+        )
+        _compare_clicks(server.stored_clicks() - clicks, rounds)
+    expect(server.event("stopped")["cached_links"] == size, "not every link was cached")
+
+
+def fastapi(bench):
+    with bare_fastapi(bench.folder, bench.stock.links(bench.links)) as server:
+        rounds = bench.yardstick.measure(
+            server, lambda: bench.visit(server, bench.links, "log-uniform")
+        )
+        report.cost("bare FastAPI redirect, no clicks", rounds)
+        report.figure("memory", server.megabytes(), " MB")
+
+
+def memory(bench):
+    size = 10 * bench.links
+    with bench.stock.serve(size) as server:
+        bench.warm(server, bench.links)
+        bench.visit(server, bench.links, "log-uniform")
+        filter_size = server.event("filter built")["bytes"] / 1e6
+        report.note(f"With {size:,} links stored and a filter of {filter_size:.1f} MB:")
+        limit = 150 + filter_size
+        name = f"an edge's memory, {bench.links:,} links cached"
+        report.figure(name, megabytes(server.edge()), " MB", limit)
+        for _ in range(3):
+            bench.visit(server, size, "uniform")
+        report.figure("an edge's memory, cache full", megabytes(server.edge()), " MB", limit)
+
+
+def uncached(bench):
+    size = 20 * bench.links
+    with bench.stock.serve(size) as server:
+        rounds = bench.yardstick.measure(server, lambda: bench.visit(server, size, "uniform"))
+        report.cost(f"Hopline, uniform over {size:,} links", rounds, 5)
+        _compare_clicks(server.stored_clicks(), rounds)
+    answered = sum(each.load.answered for each in rounds)
+    report.figure(
+        "loaded from the database", 100 * server.event("stopped")["loads"] / answered, "%"
+    )
+
+
+def unknown(bench):
+    size = 20 * bench.links
+    codes_file = bench.folder / "unknown.txt"
+    letters = random.Random(2).choices(string.ascii_letters + string.digits, k=CODE_LENGTH * 10**6)
+    codes_file.write_text("".join(letters))
+    with bench.stock.serve(size) as server:
+        rounds = bench.yardstick.measure(
+            server, lambda: bench.wrk.visit(server.port, codes_file, "uniform")
+        )
+    expect(all(r.load.refused >= r.load.answered * 0.9999 for r in rounds), "codes were known")
+    report.cost("Hopline, unknown code", rounds, 2.5)
+    answered = sum(each.load.answered for each in rounds)
+    past_filter = 100 * server.event("stopped")["loads"] / answered
+    report.figure("getting past the filter", past_filter, "%", 0.1, digits=3)
+    report.figure("feed reads a second", _feed_reads_under_scan(bench, codes_file), "", 100)
+
+
+def _feed_reads_under_scan(bench, codes_file):
+    """The edge counts over its whole life, so every read is charged to the time of the scan."""
+    with bench.stock.serve(bench.links) as server:
+        began = time.monotonic()
+        bench.wrk.visit(server.port, codes_file, "uniform", seconds=15)
+        seconds = time.monotonic() - began
+    return server.event("stopped")["feed_reads"] / seconds
+
+
+def creation(bench):
+    for size in (bench.links, 20 * bench.links):
+        with bench.stock.serve(size) as server:
+            _create(bench, server, size)
+
+
+def _create(bench, server, size):
+    count = bench.links // 2
+    starts = itertools.count(size, count)
+
+    def in_batches():
+        start = next(starts)
+        return create_in_batches(server, range(start, start + count))[1]
+
+    def singly():
+        load = bench.wrk.create(server.admin_port, server.KEY)
+        expect(load.refused == 0, f"{load.refused} creations were refused")
+        return load
+
+    stored = f"{size:,} stored"
+    report.cost(
+        f"creation in batches of 1,000, {stored}", bench.yardstick.measure(server, in_batches), 8
+    )
+    report.cost(f"creation by 64 clients, {stored}", bench.yardstick.measure(server, singly), 60)
+
+
+def _compare_clicks(stored, rounds):
+    answered = sum(each.load.answered for each in rounds)
+    sent = sum(each.load.sent for each in rounds)
+    report.note(
+        f"clicks stored: {stored:,}; redirects that wrk read: {answered:,}, "
+        f"with {sent - answered} more under way when it left"
+    )
+    expect(answered <= stored <= sent, "clicks were lost or counted twice")
+
+
+SCENARIOS = {
+    scenario.__name__: scenario
+    for scenario in (cached, fastapi, memory, uncached, unknown, creation)
+}

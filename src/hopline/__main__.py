@@ -1,0 +1,3 @@
+from hopline.cli.app import main
+
+main()

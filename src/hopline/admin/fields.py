@@ -1,0 +1,60 @@
+"""Field types and responses that several routes share."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Response
+from pydantic import BaseModel, ConfigDict, PlainValidator, WithJsonSchema
+
+from hopline.admin.problems import MEDIA_TYPE
+
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d{1,12})?([Zz]|[-+ ]\d\d:\d\d)")
+_EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+
+
+def _moment(value: object) -> float:
+    if not isinstance(value, str) or not (match := _RFC_3339.fullmatch(value)):
+        raise ValueError("must be an RFC 3339 time with an offset, such as 2030-01-01T12:00:00Z")
+    # In a query string, a plus sign that was not escaped arrives as a space.
+    text = value[: match.start(2)] + match[2].replace(" ", "+")
+    try:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError as error:
+        raise ValueError(f"is no real time: {error}") from None
+    if not _EARLIEST <= moment <= _LATEST:
+        raise ValueError("must be in the years 1970 to 9999")
+    return moment.timestamp()
+
+
+Moment = Annotated[
+    float, PlainValidator(_moment), WithJsonSchema({"type": "string", "format": "date-time"})
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+def as_time(moment: float) -> datetime:
+    return datetime.fromtimestamp(moment, UTC)
+
+
+def json_response(content: object, status: int = 200) -> Response:
+    """Spares FastAPI's second validation of what mypy has already checked."""
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    statuses: {
+        "description": description,
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+    for statuses, description in [("4XX", "Refused"), ("503", "Unavailable; see Retry-After")]
+}

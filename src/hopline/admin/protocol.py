@@ -1,0 +1,93 @@
+"""Adds to uvicorn's HTTP protocol the limits that it leaves to a proxy."""
+
+import asyncio
+import json
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from hopline.admin.problems import MEDIA_TYPE, Problem, problem
+
+MAX_HEAD_BYTES = 32 * 1024
+LINGER_SECONDS = 2
+
+_MALFORMED = problem(400, "unreadable", "The request is not valid HTTP/1.1.")
+_HEAD_TOO_LARGE = problem(
+    431, "too_large", f"The request's line and headers are over {MAX_HEAD_BYTES} bytes."
+)
+
+
+class LimitedProtocol(HttpToolsProtocol):
+    """Limits the size of a request's head, and the time that a client may keep a route waiting."""
+
+    def __init__(self, *args: Any, request_timeout: float, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._request_timeout = request_timeout
+        self._timer: asyncio.TimerHandle | None = None
+        self._head_room: int | None = MAX_HEAD_BYTES  # None within a body
+        self._refused = False
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._abort_in(self._request_timeout)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._abort_in(None)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self._refused:
+            room = self._head_room
+            if room == 0:
+                self._refuse(_HEAD_TOO_LARGE)
+                return
+            part, data = (data, b"") if room is None else (data[:room], data[room:])
+            if room is not None:
+                self._head_room = room - len(part)
+            super().data_received(part)
+
+    def on_headers_complete(self) -> None:
+        self._head_room = None
+        self._abort_in(None)
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_room = MAX_HEAD_BYTES
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        # uvicorn's own timer stops at the first byte of anything.
+        if not self.pipeline:
+            still_sending = self._head_room is None
+            idle = 0 if still_sending else self.timeout_keep_alive
+            self._abort_in(idle + self._request_timeout)
+        super().on_response_complete()
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        if self.cycle is None or self.cycle.response_complete:
+            self._abort_in(self._request_timeout)
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(_MALFORMED)
+
+    def _refuse(self, document: Problem) -> None:
+        """Discards further input for a moment: a reset could overtake the explanation."""
+        self._refused = True
+        if self.cycle is not None and not self.cycle.response_complete:
+            self.cycle.disconnected = True
+            self.cycle.message_event.set()
+        body = json.dumps(document)
+        self.transport.write(
+            f"HTTP/1.1 {document['status']} {document['title']}\r\ncontent-type: {MEDIA_TYPE}\r\n"
+            f"content-length: {len(body)}\r\nconnection: close\r\n\r\n{body}".encode()
+        )
+        self.transport.write_eof()
+        self._abort_in(LINGER_SECONDS)
+
+    def _abort_in(self, seconds: float | None) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = (
+            None if seconds is None else self.loop.call_later(seconds, self.transport.abort)
+        )

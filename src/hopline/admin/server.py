@@ -1,0 +1,49 @@
+"""Serves the admin application with uvicorn."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any, cast
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from hopline.admin.protocol import LimitedProtocol
+
+MAX_CONNECTIONS = 1000
+DRAIN_DEADLINE = 5
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are for the process to handle, which has more to stop than this server."""
+        yield
+
+
+@asynccontextmanager
+async def serving(
+    app: ASGIApp, listener: socket.socket, request_timeout: int, idle_timeout: int
+) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        app,
+        http=cast(Any, partial(LimitedProtocol, request_timeout=request_timeout)),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_keep_alive=idle_timeout,
+        timeout_graceful_shutdown=DRAIN_DEADLINE,
+    )
+    server = _Server(config)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(server.serve([listener]))
+        try:
+            yield
+        finally:
+            server.should_exit = True

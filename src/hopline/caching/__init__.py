@@ -1,0 +1,1 @@
+"""What an edge remembers, and how that is kept true."""

@@ -1,0 +1,90 @@
+"""Follows the change feed."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from hopline.caching.model import Change
+from hopline.caching.ports import ChangeFeed
+from hopline.caching.threads import StoreThread
+from hopline.errors import UnavailableError
+from hopline.logs import Outage
+
+log = logging.getLogger(__name__)
+
+POLL_INTERVAL = 0.1
+MIN_READ_GAP = 0.01
+PAGE = 2000
+MAX_WAITERS = 10_000
+
+# Told whether the read succeeded.
+Waiter = Callable[[bool], None]
+
+
+class FeedFollower:
+    """Calls `apply` with each run of changes, and `reset` when some may have been missed."""
+
+    def __init__(
+        self, feed: ChangeFeed, apply: Callable[[Sequence[Change]], None], reset: Callable[[], None]
+    ) -> None:
+        self._feed = feed
+        self._apply = apply
+        self._reset = reset
+        self._thread = StoreThread("feed")
+        self._outage = Outage(log, "reading the change feed")
+        self._last: Change | None = None
+        self._waiters: list[Waiter] = []
+        self._wake = asyncio.Event()
+        self.reads = 0
+
+    @property
+    def has_started(self) -> bool:
+        return self._last is not None
+
+    def after_next_read(self, waiter: Waiter) -> None:
+        """Calls `waiter` once every change that was committed before now has been applied."""
+        if len(self._waiters) >= MAX_WAITERS:
+            waiter(False)
+            return
+        self._waiters.append(waiter)
+        self._wake.set()
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            # Those who come during this read wait for the next: it may have begun too early.
+            waiters, self._waiters = self._waiters, []
+            self._wake.clear()
+            succeeded = await self.catch_up()
+            for waiter in waiters:
+                waiter(succeeded)
+            poll = loop.call_later(POLL_INTERVAL, self._wake.set)
+            await asyncio.sleep(MIN_READ_GAP)
+            await self._wake.wait()
+            poll.cancel()
+
+    async def catch_up(self) -> bool:
+        try:
+            while await self._read_page():
+                pass
+        except UnavailableError as error:
+            self._outage.failed(error)
+            return False
+        self._outage.succeeded()
+        return True
+
+    async def _read_page(self) -> bool:
+        """Says whether there may be more."""
+        self.reads += 1
+        if self._last is not None:
+            read = partial(self._feed.starting_at, self._last.position, PAGE)
+            changes = await self._thread.call(read)
+            if changes and changes[0] == self._last:
+                self._apply(changes[1:])
+                self._last = changes[-1]
+                return len(changes) == PAGE
+            log.warning("the change feed was pruned or rewound; reloading")
+        self._last = await self._thread.call(self._feed.latest)
+        self._reset()
+        return False

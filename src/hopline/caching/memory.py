@@ -1,0 +1,80 @@
+"""The links that an edge holds in memory."""
+
+from collections import OrderedDict
+
+import msgspec
+
+from hopline.links.model import LinkKey, Redirect
+
+# Bytes that an entry takes besides its code and target, measured on CPython 3.11.
+ENTRY_OVERHEAD = 480
+PROTECTED_SHARE = 0.8
+
+
+class Entry(msgspec.Struct, gc=False):
+    redirect: Redirect
+    refresh_at: float
+
+
+class MemoryCache:
+    """A segmented LRU with a budget in bytes.
+
+    An entry starts on probation and is protected once it is asked for again. Only entries on
+    probation are evicted, so a scan of cold codes displaces other cold codes and nothing else.
+    """
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._probation: OrderedDict[LinkKey, Entry] = OrderedDict()
+        self._protected: OrderedDict[LinkKey, Entry] = OrderedDict()
+        self._size = 0
+        self._protected_size = 0
+
+    def __len__(self) -> int:
+        return len(self._probation) + len(self._protected)
+
+    def get(self, key: LinkKey) -> Entry | None:
+        entry = self._protected.get(key)
+        if entry is not None:
+            self._protected.move_to_end(key)
+            return entry
+        entry = self._probation.pop(key, None)
+        if entry is not None:
+            self._protect(key, entry)
+        return entry
+
+    def put(self, key: LinkKey, entry: Entry) -> None:
+        was_protected = key in self._protected
+        if was_protected or key in self._probation:
+            self.drop(key)
+        self._size += _weight(key, entry)
+        if was_protected:
+            self._protect(key, entry)
+        else:
+            self._probation[key] = entry
+        while self._size > self._budget:
+            self._size -= _weight(*self._probation.popitem(last=False))
+
+    def drop(self, key: LinkKey) -> None:
+        if (entry := self._protected.pop(key, None)) is not None:
+            self._protected_size -= _weight(key, entry)
+        elif (entry := self._probation.pop(key, None)) is None:
+            return
+        self._size -= _weight(key, entry)
+
+    def clear(self) -> None:
+        self._probation.clear()
+        self._protected.clear()
+        self._size = self._protected_size = 0
+
+    def _protect(self, key: LinkKey, entry: Entry) -> None:
+        self._protected[key] = entry
+        self._protected_size += _weight(key, entry)
+        while self._protected_size > self._budget * PROTECTED_SHARE:
+            old_key, old_entry = self._protected.popitem(last=False)
+            self._protected_size -= _weight(old_key, old_entry)
+            self._probation[old_key] = old_entry
+
+
+def _weight(key: LinkKey, entry: Entry) -> int:
+    return ENTRY_OVERHEAD + len(key[1]) + len(entry.redirect.url)

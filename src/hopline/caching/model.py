@@ -1,0 +1,25 @@
+from enum import Enum, auto
+
+import msgspec
+
+from hopline.links.model import LinkKey
+
+
+class Change(msgspec.Struct, frozen=True, gc=False):
+    """One row of the change feed."""
+
+    position: int
+    made_at: float
+    domain_id: int
+    code: str
+
+    @property
+    def key(self) -> LinkKey:
+        return self.domain_id, self.code
+
+
+class Miss(Enum):
+    """Why a look-up gave no link. An outage must never pass for an absence."""
+
+    ABSENT = auto()
+    UNAVAILABLE = auto()

@@ -1,0 +1,101 @@
+"""The commands that run servers."""
+
+import os
+import shlex
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hopline.cli.options import Data
+
+if TYPE_CHECKING:
+    from hopline.supervisor.machine import Started
+
+Host = Annotated[
+    str | None, typer.Option(help="The address that visitors reach.", show_default="127.0.0.1")
+]
+Port = Annotated[int | None, typer.Option(min=0, max=65535, help="Its port.", show_default="8080")]
+AdminHost = Annotated[
+    str | None, typer.Option(help="The address of the API.", show_default="127.0.0.1")
+]
+AdminPort = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="Its port.", show_default="8081")
+]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Edge processes.", show_default="one a core, less one")
+]
+
+
+def serve(
+    data: Data = None,
+    host: Host = None,
+    port: Port = None,
+    admin_host: AdminHost = None,
+    admin_port: AdminPort = None,
+    workers: Workers = None,
+) -> None:
+    """Serve short links and the API, and count clicks."""
+    from hopline.settings import load_settings
+    from hopline.supervisor.machine import run_everything
+
+    settings = load_settings(
+        data=data,
+        host=host,
+        port=port,
+        admin_host=admin_host,
+        admin_port=admin_port,
+        workers=workers,
+    )
+    run_everything(settings, partial(_announce, settings.data))
+
+
+def edge(
+    data: Data = None,
+    host: Host = None,
+    port: Port = None,
+    admin_host: Annotated[str | None, typer.Option(hidden=True)] = None,
+    admin_port: Annotated[int | None, typer.Option(hidden=True)] = None,
+    workers: Workers = None,
+) -> None:
+    """Serve short links only, beside a server that uses the same data folder."""
+    from hopline.settings import load_settings
+    from hopline.supervisor.machine import run_edges
+
+    run_edges(load_settings(data=data, host=host, port=port, workers=workers))
+
+
+def _announce(data: Path, started: "Started") -> None:
+    lines = [
+        "Hopline is running. Ctrl-C stops it.",
+        f"  Short links  {started.public_url}/",
+        f"  API          {started.admin_url}/api/v1/openapi.json",
+        f"  Data         {data}",
+    ]
+    if started.is_first_start:
+        command = _own_command()
+        option = "" if data == Path("hopline-data") else f" --data {shlex.quote(str(data))}"
+        lines += [
+            "",
+            "Next, in another terminal in this folder:",
+            f"  {command} shorten{option} https://example.com/a/long/page",
+            "Open the link that it prints in a browser, then see the click:",
+            f"  {command} stats{option}",
+            f"The API takes the key in {data / 'token'}.",
+        ]
+    typer.echo("\n".join(lines))
+
+
+def _own_command() -> str:
+    """What the user must type, which is a path if the program is not on theirs."""
+    program = Path(sys.argv[0]).absolute()
+    if program.name != "hopline":
+        return f"{shlex.quote(sys.executable)} -m hopline"
+    if (found := shutil.which("hopline")) and program.samefile(found):
+        return "hopline"
+    return shlex.quote(
+        os.path.relpath(program) if Path.cwd() in program.parents[1:] else sys.argv[0]
+    )

@@ -1,0 +1,1 @@
+"""Clicks, from an edge's buffer to a report."""

@@ -1,0 +1,26 @@
+"""Builds Arrow tables, the cheapest way to hand columns to a column store."""
+
+from array import array
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import nanoarrow as na
+
+
+def arrow_table(**columns: "array[Any] | Sequence[str]") -> Any:
+    """A table that can be read once."""
+    arrays = {
+        name: na.c_array(column) if isinstance(column, array) else _strings(column)
+        for name, column in columns.items()
+    }
+    schema = na.struct({name: column.schema for name, column in arrays.items()})
+    length = len(next(iter(columns.values())))
+    rows = na.c_array_from_buffers(schema, length, [None], children=list(arrays.values()))
+    return na.ArrayStream(rows)
+
+
+def _strings(column: Sequence[str]) -> Any:
+    encoded = [text.encode() for text in column]
+    offsets = array("i", accumulate(map(len, encoded), initial=0))
+    return na.c_array_from_buffers(na.string(), len(column), [None, offsets, b"".join(encoded)])

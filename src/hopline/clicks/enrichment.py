@@ -1,0 +1,69 @@
+"""Turns what an edge saw into what is stored, and drops the addresses on the way."""
+
+import functools
+import re
+from hashlib import blake2b, blake2s
+
+import ada_url
+
+from hopline.clicks.agents import CACHED_AGENTS, AgentReader
+from hopline.clicks.model import Batch, Coded, EnrichedBatch
+from hopline.clicks.ports import Secrets
+from hopline.clock import DAY, Clock
+
+# Long enough for a day's late batches. Without its salt, a visitor's id cannot be traced.
+SALT_LIFETIME = 3 * DAY
+_AUTHORITY = re.compile(rb"[A-Za-z][-+.A-Za-z0-9]*://([^/?#\\]+)")
+
+
+class Enricher:
+    def __init__(self, secrets: Secrets, clock: Clock) -> None:
+        self._secrets = secrets
+        self._clock = clock
+        self._agents = AgentReader()
+        self._salt = functools.lru_cache(maxsize=2)(self._fetch_salt)
+
+    def enrich(self, batch: Batch) -> EnrichedBatch:
+        return EnrichedBatch(
+            id=batch.id,
+            times=batch.times,
+            link_ids=batch.link_ids,
+            visitors=self._visitors(batch),
+            agents=batch.user_agents.map(self._agents.read),
+            referrers=batch.referrers.map(referrer_host),
+        )
+
+    def _visitors(self, batch: Batch) -> bytes:
+        """A hash of the day's salt, the user agent and the address. BLAKE2 is keyed by a prefix."""
+        salts = Coded.of([time // DAY for time in batch.times]).map(self._salt)
+        agents = batch.user_agents.map(_digest)
+        return b"".join(
+            [
+                blake2s(salt + agent + address).digest()[:8]
+                for salt, agent, address in zip(
+                    salts.rows(), agents.rows(), batch.addresses, strict=True
+                )
+            ]
+        )
+
+    def _fetch_salt(self, day: float) -> bytes:
+        return self._secrets.secret(f"visitors:{day:.0f}", self._clock() + SALT_LIFETIME)
+
+
+def referrer_host(referrer: bytes) -> str:
+    """Empty for a direct visit and for anything that is no URL."""
+    match = _AUTHORITY.match(referrer)
+    return _host(match[1]) if match else ""
+
+
+@functools.lru_cache(maxsize=8192)
+def _host(authority: bytes) -> str:
+    try:
+        return ada_url.URL("https://" + authority.decode()).hostname
+    except ValueError:
+        return ""
+
+
+@functools.lru_cache(CACHED_AGENTS)
+def _digest(user_agent: bytes) -> bytes:
+    return blake2b(user_agent, digest_size=16).digest()

@@ -1,0 +1,95 @@
+"""The spool: batches of clicks on their way to the worker, in an SQLite file of their own."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from hopline.clicks.model import Delivery
+from hopline.errors import UnavailableError
+from hopline.storage import sqlite
+
+PAGE_SIZE = 4096
+KEPT_UNREADABLE = 100
+
+# AUTOINCREMENT, so that a late acknowledgement cannot hit a newer batch under a reused id.
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS batches (id INTEGER PRIMARY KEY AUTOINCREMENT, payload BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS unreadable (id INTEGER PRIMARY KEY, payload BLOB NOT NULL);
+"""
+
+
+class SqliteSpool:
+    """All edges of a machine share the file. Past `max_bytes` it is unavailable for appending."""
+
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self._path = path
+        self._max_bytes = max_bytes
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def append(self, payload: bytes) -> None:
+        with self._connected() as connection:
+            connection.execute("INSERT INTO batches (payload) VALUES (?)", (payload,))
+
+    def peek(self, max_bytes: int) -> list[Delivery]:
+        deliveries = []
+        query = "SELECT id, payload FROM batches ORDER BY id"
+        with self._connected() as connection, closing(connection.execute(query)) as rows:
+            for receipt, payload in rows:
+                deliveries.append(Delivery(receipt, payload))
+                max_bytes -= len(payload)
+                if max_bytes <= 0:
+                    break
+        return deliveries
+
+    def acknowledge(self, deliveries: Sequence[Delivery]) -> None:
+        receipts = [(delivery.receipt,) for delivery in deliveries]
+        with self._connected() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            connection.executemany("DELETE FROM batches WHERE id = ?", receipts)
+
+    def set_aside(self, delivery: Delivery) -> None:
+        with self._connected() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            connection.execute("DELETE FROM batches WHERE id = ?", (delivery.receipt,))
+            connection.execute(
+                "INSERT OR REPLACE INTO unreadable VALUES (?, ?)",
+                (delivery.receipt, delivery.payload),
+            )
+            connection.execute(
+                "DELETE FROM unreadable WHERE id NOT IN "
+                "(SELECT id FROM unreadable ORDER BY id DESC LIMIT ?)",
+                (KEPT_UNREADABLE,),
+            )
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                yield self._connection or self._connect()
+            except sqlite3.DatabaseError as error:
+                self._disconnect()
+                raise UnavailableError("The click spool is full or cannot be used.") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        self._connection = sqlite.connect(
+            self._path,
+            "synchronous = NORMAL",
+            # Batches hold visitors' addresses, which must not linger in free pages.
+            "secure_delete = ON",
+            "journal_size_limit = 16777216",
+            f"max_page_count = {max(8, self._max_bytes // PAGE_SIZE)}",
+        )
+        self._connection.executescript(_SCHEMA)
+        return self._connection
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None

@@ -1,0 +1,9 @@
+"""Inside Hopline a moment is a float: seconds since 1970, UTC."""
+
+from collections.abc import Callable
+
+Clock = Callable[[], float]
+
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR

@@ -1,0 +1,1 @@
+"""The public port: redirects and the pages that visitors see."""

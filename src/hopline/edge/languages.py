@@ -1,0 +1,23 @@
+"""Reads `Accept-Language`."""
+
+import functools
+import re
+
+MAX_HEADER_BYTES = 256
+
+_PREFERENCE = re.compile(
+    rb"\s*([a-z]{1,8}(?:[-_][a-z0-9]{1,8})*)\s*(?:;\s*q\s*=\s*([01](?:\.\d*)?)\s*)?"
+)
+
+
+def preferred_languages(header: bytes) -> tuple[str, ...]:
+    """Lower-case language tags, best first."""
+    return _parse(header[:MAX_HEADER_BYTES])
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse(header: bytes) -> tuple[str, ...]:
+    matches = filter(None, map(_PREFERENCE.fullmatch, header.lower().split(b",")))
+    weighted = [(float(match[2] or 1), match[1].decode().replace("_", "-")) for match in matches]
+    weighted.sort(key=lambda preference: -preference[0])
+    return tuple(tag for weight, tag in weighted if weight > 0)

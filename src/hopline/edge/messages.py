@@ -1,0 +1,60 @@
+"""Requests and responses, as the edge's protocol and its answers hand them to each other."""
+
+from http import HTTPStatus
+
+import msgspec
+
+
+class Request(msgspec.Struct, gc=False):
+    method: bytes
+    target: bytes
+    # Only those in HEEDED_HEADERS. Repeated lines are joined by commas.
+    headers: dict[str, bytes]
+    peer: bytes  # packed address
+    from_proxy: bool
+    keep_alive: bool
+    body: bytes = b""
+    # The visitor left while the answer was being looked up.
+    abandoned: bool = False
+
+
+class Response(msgspec.Struct, frozen=True, gc=False):
+    # The status line and headers, without a line end after the last. The connection adds its own.
+    head: bytes
+    body: bytes = b""
+
+
+HEEDED_HEADERS = {
+    b"host": "host",
+    b"user-agent": "user-agent",
+    b"referer": "referer",
+    b"accept-language": "accept-language",
+    b"x-forwarded-for": "x-forwarded-for",
+    b"content-length": "content-length",
+    b"expect": "expect",
+    # Browsers mark a prefetch under any of these names.
+    b"sec-purpose": "purpose",
+    b"purpose": "purpose",
+    b"x-purpose": "purpose",
+    b"x-moz": "purpose",
+}
+
+
+def response_head(status: int, *headers: str) -> bytes:
+    return "\r\n".join([f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", *headers]).encode()
+
+
+def uncached(status: int, content_type: str, body: bytes, *headers: str) -> Response:
+    head = response_head(
+        status,
+        f"Content-Type: {content_type}; charset=utf-8",
+        f"Content-Length: {len(body)}",
+        "Cache-Control: no-store",
+        "X-Content-Type-Options: nosniff",
+        *headers,
+    )
+    return Response(head, body)
+
+
+def plain_text(status: int, text: str, *headers: str) -> Response:
+    return uncached(status, "text/plain", f"{text}\n".encode(), *headers)

@@ -1,0 +1,68 @@
+"""Accepts connections on the public port, keeps their time, and drains them at a stop."""
+
+import asyncio
+import resource
+import socket
+import time
+from email.utils import formatdate
+
+from hopline.edge.connection import Commons, Connection
+
+BACKLOG = 4096
+# Descriptors kept free for databases, logs and the connections that are being refused.
+SPARE_DESCRIPTORS = 256
+# A request that is already on its way gets this long to arrive before idle connections close.
+IDLE_GRACE = 0.25
+DRAIN_DEADLINE = 5.0
+
+
+class EdgeServer:
+    def __init__(self, commons: Commons, listener: socket.socket) -> None:
+        self._commons = commons
+        self._listener = listener
+        self._server: asyncio.Server | None = None
+
+    async def start(self) -> None:
+        commons = self._commons
+        commons.set_date(formatdate(usegmt=True))
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: Connection(commons), sock=self._listener, backlog=BACKLOG
+        )
+
+    async def keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._commons.set_date(formatdate(usegmt=True))
+            for connection in list(self._commons.connections):
+                connection.tick()
+
+    async def drain(self) -> None:
+        """Answers the requests under way, each with `Connection: close`, and accepts no more."""
+        connections = self._commons.connections
+        self._commons.draining = True
+        if self._server is not None:
+            self._server.close()
+        began = time.monotonic()
+        # Lets connections that were accepted in this turn of the loop register.
+        await asyncio.sleep(0.01)
+        while connections and (waited := time.monotonic() - began) < DRAIN_DEADLINE:
+            if waited > IDLE_GRACE:
+                for connection in list(connections):
+                    connection.close_if_idle()
+            await asyncio.sleep(0.02)
+        for connection in list(connections):
+            connection.abort()
+
+
+def affordable_connections(wanted: int) -> int:
+    """Raises the limit on open files as far as is needed and allowed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = wanted + SPARE_DESCRIPTORS
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return wanted
+    limit = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+    except (ValueError, OSError):  # macOS has a lower ceiling than it reports
+        limit = soft
+    return max(limit - SPARE_DESCRIPTORS, limit // 2)

@@ -1,0 +1,1 @@
+"""Targets, codes and links."""

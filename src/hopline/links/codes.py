@@ -1,0 +1,78 @@
+"""What a code may be."""
+
+import unicodedata
+from collections.abc import Iterable
+
+import regex
+
+from hopline.errors import InvalidError
+
+MAX_CODE_LENGTH = 64
+RESERVED_WORDS = frozenset(
+    {"admin", "api", "rest", "static", "preview", "report", "metrics", "login"}
+    | {"robots.txt", "favicon.ico", "-"}
+)
+
+# Nl has the ideographic zero. U+200D joins emoji, and the tag characters spell regional flags.
+_CODE_CHARACTERS = regex.compile(
+    r"[-_.\p{L}\p{M}\p{Nd}\p{Nl}\p{Extended_Pictographic}\p{Emoji_Modifier}"
+    r"\p{Regional_Indicator}\u200d\U000e0020-\U000e007f]*"
+)
+_LEADING_ASCII = regex.compile(r"[-_.0-9A-Za-z]*")
+# NFC joins at most this many characters into one.
+_MAX_COMPOSITION = 4
+
+
+class CodeRules:
+    def __init__(self, generated_length: int, reserved_words: Iterable[str] = ()) -> None:
+        self._generated_length = generated_length
+        self._reserved = RESERVED_WORDS | {_compose(word).casefold() for word in reserved_words}
+
+    def is_reserved(self, code: str) -> bool:
+        return code.casefold() in self._reserved
+
+    def check_custom(self, text: str) -> str:
+        """The code as it is stored."""
+        code = _compose(text)
+        if not 1 <= len(code) <= MAX_CODE_LENGTH:
+            raise _refusal(f"must have 1 to {MAX_CODE_LENGTH} characters")
+        if stray := code[len(_leading(_CODE_CHARACTERS, code)) :]:
+            raise _refusal(
+                f"cannot hold {stray[0]!r} (U+{ord(stray[0]):04X}); "
+                "use letters, digits, emoji, '-', '_' and '.'"
+            )
+        if code.startswith(".") or code.endswith("."):
+            raise _refusal("cannot start or end with '.'")
+        if self.is_reserved(code):
+            raise _refusal(f"cannot be {code!r}, which is a reserved word")
+        return code
+
+    def as_stored(self, text: str) -> str | None:
+        """The stored spelling of a code that a caller names. None if no link can have it."""
+        code = _compose(text)
+        return code if code and _leading(_CODE_CHARACTERS, code) == code else None
+
+    def in_path(self, path: str) -> tuple[str, ...]:
+        """The codes to try, in order, for a decoded path that may have other text stuck to it."""
+        if path.isascii() and path.isalnum() and len(path) <= MAX_CODE_LENGTH:
+            return (path,)
+        code = _leading(_CODE_CHARACTERS, _compose(path)).rstrip(".")
+        codes = (code,) if 0 < len(code) <= MAX_CODE_LENGTH else ()
+        ascii_part = _leading(_LEADING_ASCII, code).rstrip(".")
+        if ascii_part != code and len(ascii_part) == self._generated_length:
+            return (*codes, ascii_part)
+        return codes
+
+
+def _compose(text: str) -> str:
+    # Cut first: normalising a long run of marks takes quadratic time.
+    return unicodedata.normalize("NFC", text[: _MAX_COMPOSITION * (MAX_CODE_LENGTH + 1)])
+
+
+def _leading(pattern: regex.Pattern[str], text: str) -> str:
+    match = pattern.match(text)
+    return match[0] if match else ""
+
+
+def _refusal(reason: str) -> InvalidError:
+    return InvalidError(f"code {reason}.", field="code", code="invalid_code")

@@ -1,0 +1,58 @@
+"""Pages of links. A cursor names the last link of a page, so any page costs the same."""
+
+import base64
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+
+from hopline.errors import InvalidError
+from hopline.links.model import Link
+
+DEFAULT_PAGE_SIZE = 50
+MAX_PAGE_SIZE = 1000
+
+
+class Sort(StrEnum):
+    NEWEST = "-created_at"
+    OLDEST = "created_at"
+    MOST_CLICKED = "-clicks"
+
+
+class Cursor(msgspec.Struct, frozen=True, array_like=True):
+    sort: Sort
+    value: Annotated[float, msgspec.Meta(ge=-1e15, le=1e15)]
+    link_id: Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+
+    @classmethod
+    def after(cls, link: Link, sort: Sort) -> "Cursor":
+        return cls(sort, link.clicks if sort is Sort.MOST_CLICKED else link.created_at, link.id)
+
+    @classmethod
+    def parse(cls, text: str, sort: Sort) -> "Cursor":
+        try:
+            cursor = msgspec.msgpack.decode(base64.urlsafe_b64decode(text + "=="), type=cls)
+        except (ValueError, msgspec.DecodeError):
+            cursor = None
+        if cursor is None or cursor.sort is not sort:
+            raise InvalidError(
+                "cursor must be a next_cursor from a list with the same sort.", field="cursor"
+            )
+        return cursor
+
+    def __str__(self) -> str:
+        return base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).decode().rstrip("=")
+
+
+@dataclass(frozen=True)
+class Listing:
+    sort: Sort = Sort.NEWEST
+    limit: int = DEFAULT_PAGE_SIZE
+    after: Cursor | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    links: list[Link]
+    next_cursor: Cursor | None

@@ -1,0 +1,57 @@
+"""Where a link may lead."""
+
+import re
+
+import ada_url
+
+from hopline.errors import InvalidError
+
+MAX_TARGET_LENGTH = 8192
+# Parsing drops tabs and line ends, so the text may be longer than the target that it gives.
+_MAX_TEXT_LENGTH = 8 * MAX_TARGET_LENGTH
+
+_CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Ends in a name or is a whole IPv4 address, because the standard would take "1.5" for one.
+_DOTTED_HOST = re.compile(
+    r"""(?: (?:[^\s/\\?\#:@.。]+[.。])+ [^\W\d_][^\s/\\?\#:@.。]* \.? | \d+\.\d+\.\d+\.\d+ )
+        (?: :\d+ )? (?: [/?\#] | \Z )""",
+    re.VERBOSE,
+)
+
+
+def parse_target(text: str, field: str = "url") -> str:
+    """The target as the URL standard serialises it, which is how it is stored and served."""
+    if len(text) > _MAX_TEXT_LENGTH:
+        raise _too_long(field)
+    url = _serialise(text, field)
+    scheme, _, rest = url.partition(":")
+    if scheme not in ("http", "https"):
+        raise refusal(field, f"must start with http:// or https://, not {scheme[:32]}:")
+    if "@" in rest[: rest.index("/", 2)]:
+        raise refusal(field, "must not hold a user name or password")
+    if len(url) > MAX_TARGET_LENGTH:
+        raise _too_long(field)
+    return url
+
+
+def refusal(field: str, reason: str) -> InvalidError:
+    return InvalidError(f"{field} {reason}.", field=field, code="invalid_url")
+
+
+def _serialise(text: str, field: str) -> str:
+    text = text.strip().strip(_CONTROLS_AND_SPACE)
+    if not text:
+        raise refusal(field, "is empty")
+    if not text.isascii():
+        text = _SURROGATE.sub("\ufffd", text)
+    if _DOTTED_HOST.match(text):
+        text = "https://" + text
+    try:
+        return ada_url.normalize_url(text)
+    except ValueError:
+        raise refusal(field, "is not a valid URL, such as https://example.com/page") from None
+
+
+def _too_long(field: str) -> InvalidError:
+    return refusal(field, f"is longer than the limit of {MAX_TARGET_LENGTH} characters as stored")

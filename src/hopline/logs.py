@@ -1,0 +1,83 @@
+"""Structured logs on standard error: a fixed event, with its particulars passed as `extra`."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+
+# What every record has, and uvicorn's coloured copy of its message.
+_NOT_PARTICULARS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
+
+
+class _JsonFormatter(logging.Formatter):
+    def __init__(self, role: str) -> None:
+        super().__init__()
+        self._role = role
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC)
+        line = {
+            "time": time.isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "role": self._role,
+            "pid": record.process,
+            "event": record.getMessage(),
+            **_particulars(record),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=str)
+
+
+class _TextFormatter(logging.Formatter):
+    def __init__(self, role: str) -> None:
+        super().__init__(datefmt="%H:%M:%S")
+        self._role = role
+
+    def format(self, record: logging.LogRecord) -> str:
+        words = [self.formatTime(record, self.datefmt), record.levelname.lower(), f"{self._role}:"]
+        words.append(record.getMessage())
+        words += [f"{name}={value!r}" for name, value in _particulars(record).items()]
+        lines = [" ".join(words)]
+        if record.exc_info:
+            lines += self.formatException(record.exc_info).split("\n")
+        return "\n    ".join(map(printable, lines))
+
+
+def _particulars(record: logging.LogRecord) -> dict[str, object]:
+    return {name: value for name, value in vars(record).items() if name not in _NOT_PARTICULARS}
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that a terminal would obey instead of showing."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def configure_logs(role: str, level: str, style: str) -> None:
+    as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
+    handler = logging.StreamHandler()
+    handler.setFormatter(_TextFormatter(role) if as_text else _JsonFormatter(role))
+    threshold = logging.getLevelNamesMapping()[level.upper()]
+    logging.basicConfig(handlers=[handler], level=max(threshold, logging.WARNING), force=True)
+    logging.getLogger("hopline").setLevel(threshold)
+    logging.captureWarnings(True)
+
+
+class Outage:
+    """Logs a lasting failure once when it begins and once when it ends, not on every retry."""
+
+    def __init__(self, log: logging.Logger, work: str) -> None:
+        self._log = log
+        self._work = work
+        self._ongoing = False
+
+    def failed(self, error: Exception) -> None:
+        if not self._ongoing:
+            reason = str(error.__cause__ or error)
+            self._log.warning("failing", extra={"work": self._work, "reason": reason})
+        self._ongoing = True
+
+    def succeeded(self) -> None:
+        if self._ongoing:
+            self._log.info("recovered", extra={"work": self._work})
+        self._ongoing = False

@@ -1,0 +1,178 @@
+"""Every setting, and where it comes from: a flag, the environment or `hopline.toml`."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import ada_url
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from hopline.clock import DAY, HOUR, MINUTE
+from hopline.errors import SetupError
+
+PREFIX = "HOPLINE_"
+CONFIG_VARIABLE = "HOPLINE_CONFIG"
+MAX_CONFIG_BYTES = 1 << 20
+
+_SECONDS = {"": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
+_BYTES = {"kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30}
+
+
+def _quantity(value: object, units: Mapping[str, int], example: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,9}) ?([a-z]*)", str(value).strip().lower())
+    if not match or match[2] not in units or int(match[1]) == 0:
+        raise ValueError(f"write a positive number with a unit, such as {example}")
+    return int(match[1]) * units[match[2]]
+
+
+def _duration(value: object) -> int:
+    return _quantity(value, _SECONDS, "30s, 15m, 12h or 90d")
+
+
+def _size(value: object) -> int:
+    return _quantity(value, _BYTES, "64MB or 2GB")
+
+
+def _items(value: object) -> list[str]:
+    items = value if isinstance(value, list | tuple) else str(value).split(",")
+    return [text for item in items if (text := str(item).strip())]
+
+
+def _networks(value: object) -> list[IPv4Network | IPv6Network]:
+    return [ip_network(item, strict=False) for item in _items(value)]
+
+
+def _web_address(value: str) -> str:
+    url = ada_url.URL(value) if ada_url.check_url(value) else None
+    if url is None or url.protocol not in ("http:", "https:"):
+        raise ValueError("write an address that starts with http:// or https://")
+    if url.href != url.origin + url.pathname:
+        raise ValueError("leave out the user name, password, query and fragment")
+    return url.href.rstrip("/")
+
+
+def _key(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{20,512}", value.get_secret_value()):
+        raise ValueError("use 20 to 512 ASCII characters without spaces")
+    return value
+
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+Seconds = Annotated[int, BeforeValidator(_duration)]
+Bytes = Annotated[int, BeforeValidator(_size)]
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)]
+Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeValidator(_networks)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+Key = Annotated[SecretStr, AfterValidator(_key)]
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, frozen=True, validate_default=False
+    )
+
+    data: Annotated[Path, AfterValidator(Path.expanduser)] = Path("hopline-data")
+    host: str = "127.0.0.1"
+    port: Port = 8080
+    admin_host: str = "127.0.0.1"
+    admin_port: Port = 8081
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
+    base_url: WebAddress | None = None
+    admin_key: Key | None = None
+    trusted_proxies: Networks = ()
+
+    code_length: Annotated[int, Field(ge=1, le=32)] = 7
+    reserved_words: Words = ()
+
+    cache_size: Bytes = 72 << 20
+    spool_size: Bytes = 1 << 30
+    max_connections: Annotated[int, Field(ge=1)] = 20_000
+    request_timeout: Seconds = 10
+    idle_timeout: Seconds = 75
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "text", "json"] = "auto"
+
+    url: WebAddress | None = None
+    key: Key | None = None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # load_settings merges the sources, so that an error can say which one to correct.
+        return (init_settings,)
+
+    @property
+    def public_url(self) -> str:
+        return self.base_url or _web_address(f"http://localhost:{self.port}")
+
+
+def load_settings(**flags: object) -> Settings:
+    """A flag that is None was not given."""
+    file = Path(os.environ.get(CONFIG_VARIABLE) or "hopline.toml")
+    from_file = _read_file(file)
+    from_environment = EnvSettingsSource(Settings)()
+    from_flags = {name: value for name, value in flags.items() if value is not None}
+    origins = {
+        **{name: f"{name} in {file}" for name in from_file},
+        **{name: PREFIX + name.upper() for name in from_environment},
+        **{name: "--" + name.replace("_", "-") for name in from_flags},
+    }
+    try:
+        return Settings(**{**from_file, **from_environment, **from_flags})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        reason = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            reason = "there is no such setting" + _suggestion(name)
+        raise SetupError(f"{origins[name]}: {reason[0].lower()}{reason[1:]}") from None
+
+
+def unknown_variables() -> list[str]:
+    """Variables with Hopline's prefix that are no setting: probably misspelt."""
+    known = {PREFIX + name.upper() for name in Settings.model_fields} | {CONFIG_VARIABLE}
+    return sorted(name for name in os.environ if name.startswith(PREFIX) and name not in known)
+
+
+def _suggestion(name: str) -> str:
+    matches = difflib.get_close_matches(name, Settings.model_fields, n=1)
+    return f"; did you mean {matches[0]}?" if matches else ""
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    if not os.environ.get(CONFIG_VARIABLE) and not os.path.lexists(file):
+        return {}
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise SetupError(f"{file} is larger than 1 MB")
+        table = tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{file} is not UTF-8; save it in that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{file} is not valid TOML: {error}") from None
+    return {name.lower().removeprefix(PREFIX.lower()): value for name, value in table.items()}

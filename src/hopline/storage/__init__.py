@@ -1,0 +1,1 @@
+"""The data folder and the links database: connections, schema and migrations."""

@@ -1,0 +1,38 @@
+"""Statements that run for many rows at once.
+
+Rows go to the driver as tuples, because SQLAlchemy's work on each row of parameters costs more
+than SQLite's insert. The engine must therefore use a positional parameter style.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+Rows = Sequence[tuple[object, ...]]
+
+
+def insert_new(connection: sa.Connection, table: sa.Table, rows: Rows) -> int:
+    """Inserts whole rows, passes over those whose key is taken, and says how many went in."""
+    if not rows:
+        return 0
+    return connection.exec_driver_sql(_insert_new(connection.dialect, table), rows).rowcount
+
+
+def run_for_each(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: Rows) -> None:
+    """Each row holds the statement's parameters in the order of its SQL text."""
+    if rows:
+        connection.exec_driver_sql(_compile(connection.dialect, statement), rows)
+
+
+@functools.lru_cache(maxsize=64)
+def _insert_new(dialect: sa.Dialect, table: sa.Table) -> str:
+    if dialect.name in ("mysql", "mariadb"):
+        return _compile(dialect, table.insert().prefix_with("IGNORE"))
+    # With no conflict target, because postgres_fdw refuses one.
+    return _compile(dialect, table.insert()) + " ON CONFLICT DO NOTHING"
+
+
+@functools.lru_cache(maxsize=64)
+def _compile(dialect: sa.Dialect, statement: sa.Insert | sa.Update) -> str:
+    return str(statement.compile(dialect=dialect))

@@ -1,0 +1,26 @@
+"""Column types that behave alike on every engine. Migrations use them, so they never change."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+_MYSQL = ("mysql", "mariadb")
+
+TABLE_OPTIONS: dict[str, Any] = {f"{dialect}_charset": "utf8mb4" for dialect in _MYSQL}
+
+# On SQLite only a key declared as INTEGER is the row's own address. It has 64 bits there.
+ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def exact_text(length: int) -> sa.String:
+    """Compares byte for byte. MySQL's default would equate `menu` and `MENU`, and most emoji."""
+    return (
+        sa.String(length)
+        .with_variant(sa.String(length, collation="C"), "postgresql")
+        .with_variant(sa.String(length, collation="utf8mb4_bin"), *_MYSQL)
+    )
+
+
+def binary(length: int) -> sa.LargeBinary:
+    """Bytes that can be indexed, which MySQL's BLOB cannot."""
+    return sa.LargeBinary(length).with_variant(sa.VARBINARY(length), *_MYSQL)

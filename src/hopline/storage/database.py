@@ -1,0 +1,78 @@
+"""Connections to the links database, and its transactions."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from hopline.errors import UnavailableError
+from hopline.storage import sqlite
+
+_PRAGMAS = (
+    # A commit reaches the disk before it returns, on macOS too.
+    "synchronous = FULL",
+    "fullfsync = ON",
+    # In pages. A page that many commits touch is then copied out of the log once.
+    "wal_autocheckpoint = 16384",
+    "journal_size_limit = 134217728",
+)
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+_DOWN = "The links database is unavailable. Try again shortly."
+
+
+class Database:
+    """Every method blocks. An outage, of whatever kind, is an `UnavailableError`."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except sa.exc.SQLAlchemyError as error:
+            # A plain DatabaseError is a damaged file; its other subclasses are bugs.
+            if isinstance(error, _OUTAGES) or type(error) is sa.exc.DatabaseError:
+                raise UnavailableError(_DOWN) from getattr(error, "orig", error)
+            raise
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that is durable once the block has ended."""
+        with self.reading() as connection, connection.begin():
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            sa.create_engine(
+                "sqlite://",
+                creator=lambda: sqlite.connect(path, *_PRAGMAS),
+                poolclass=sa.QueuePool,
+                pool_size=8,
+                max_overflow=32,
+                pool_timeout=sqlite.LOCK_TIMEOUT,
+                pool_use_lifo=True,
+                hide_parameters=True,
+            )
+        )
+        # SQLite's waiting writers sleep and poll. Those of one process take turns here instead.
+        self._turn = threading.Lock()
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        if not self._turn.acquire(timeout=sqlite.LOCK_TIMEOUT):
+            raise UnavailableError(_DOWN)
+        try:
+            with super().writing() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        finally:
+            self._turn.release()

@@ -1,0 +1,118 @@
+"""The data folder of one machine, and the claim that a server lays on it."""
+
+import fcntl
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from hopline.errors import SetupError
+
+# A command that looks for a server holds the lock for an instant, so a server tries for a while.
+CLAIM_PATIENCE = 0.5
+# A server writes its address right after it has taken the lock and its ports.
+ADDRESS_PATIENCE = 5.0
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.links = path / "links.db"
+        self.spool = path / "spool.db"
+        self.clicks = path / "clicks.duckdb"
+        self.token = path / "token"
+        self._lock = path / "server.lock"
+
+    def prepare(self) -> None:
+        """Makes the folder, and keeps every file that this process writes private."""
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.umask(0o077)
+            if not os.access(self.path, os.R_OK | os.W_OK | os.X_OK):
+                raise PermissionError(0, "Permission denied")
+            # A folder that holds other things, such as a home folder, keeps its mode.
+            if self.path.stat().st_uid == os.geteuid() and not any(self.path.iterdir()):
+                self.path.chmod(0o700)
+            if not self.token.exists():
+                self._make_token()
+        except FileExistsError:
+            raise self._unusable("it is a file") from None
+        except OSError as error:
+            raise self._unusable(error.strerror) from None
+
+    def read_token(self) -> str:
+        try:
+            return self.token.read_text(errors="replace").strip()
+        except OSError as error:
+            raise self._unusable(error.strerror) from None
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Holds the folder for one server. The system releases it if the server dies."""
+        with self._open_lock() as lock:
+            deadline = time.monotonic() + CLAIM_PATIENCE
+            while not _try_lock(lock, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise SetupError(
+                        f"another server is already running on the data folder {self.path}; "
+                        "stop it, or choose another folder with --data"
+                    )
+                time.sleep(0.02)
+            lock.truncate(0)
+            yield
+
+    def announce(self, admin_url: str) -> None:
+        try:
+            self._lock.write_text(admin_url)
+        except OSError as error:
+            raise self._unusable(error.strerror) from None
+
+    def server_url(self) -> str | None:
+        """The admin address of the server that holds the folder, if one does."""
+        deadline = time.monotonic() + ADDRESS_PATIENCE
+        while time.monotonic() < deadline:
+            with self._open_lock() as lock:
+                if _try_lock(lock, fcntl.LOCK_SH):
+                    return None
+                lock.seek(0)
+                if url := lock.read():
+                    return url
+            time.sleep(0.05)
+        raise SetupError(f"the server on the data folder {self.path} has not finished starting")
+
+    def _open_lock(self) -> IO[str]:
+        try:
+            return self._lock.open("a+")
+        except OSError as error:
+            raise self._unusable(error.strerror) from None
+
+    def _make_token(self) -> None:
+        # Written aside and renamed, so that nobody reads half a token or replaces a whole one.
+        folder = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            if not self.token.exists():
+                draft = self.token.with_suffix(".new")
+                with draft.open("w") as file:
+                    file.write(secrets.token_urlsafe(32) + "\n")
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.rename(self.token)
+        finally:
+            os.close(folder)
+
+    def _unusable(self, reason: str | None) -> SetupError:
+        return SetupError(
+            f"cannot use the data folder {self.path} ({reason}); choose another with --data"
+        )
+
+
+def _try_lock(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,64 @@
+"""The program of a supervised process: `python -m hopline.supervisor.child ROLE LISTENER_FD`.
+
+Standard input brings the settings and then stays open. Its end means "stop", so a child also
+stops when its supervisor is killed. Standard output takes one line: empty once the role is
+serving, else the reason why it cannot.
+"""
+
+import asyncio
+import contextlib
+import importlib
+import os
+import pickle
+import signal
+import socket
+import sys
+
+import uvloop
+
+from hopline.errors import SetupError
+from hopline.logs import configure_logs
+
+# Seconds after which the system ends a child that was told to stop and has not.
+STOP_DEADLINE = 45
+
+
+async def _run(role: str, listener: socket.socket) -> None:
+    settings = pickle.load(sys.stdin.buffer)
+    configure_logs(role, settings.log_level, settings.log_format)
+    loop = asyncio.get_running_loop()
+    stopping = asyncio.Event()
+
+    def stop() -> None:
+        loop.remove_reader(sys.stdin.fileno())
+        if not stopping.is_set():
+            signal.alarm(STOP_DEADLINE)
+        stopping.set()
+
+    loop.add_reader(sys.stdin.fileno(), stop)
+    loop.add_signal_handler(signal.SIGTERM, stop)
+    async with importlib.import_module(f"hopline.wiring.{role}").running(settings, listener):
+        _report("")
+        await stopping.wait()
+
+
+def _report(line: str) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"{line}\n".encode(errors="replace"))
+
+
+def main() -> None:
+    # A terminal sends these to the whole group. The supervisor stops its children in order.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    role, descriptor = sys.argv[1:]
+    try:
+        uvloop.run(_run(role, socket.socket(fileno=int(descriptor))))
+    except SetupError as error:
+        _report(error.detail)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Starts children, restarts those that die, and stops them in order."""
+
+import asyncio
+import contextlib
+import logging
+import pickle
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from hopline.errors import SetupError
+from hopline.settings import Settings
+
+log = logging.getLogger(__name__)
+
+MAX_RESTART_PAUSE = 5.0
+# A child that lived this long starts again at once. One that keeps dying waits ever longer.
+HEALTHY_LIFETIME = 10.0
+KILL_AFTER = 50.0
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Child:
+    """One place in the supervisor's table, filled by one process after another."""
+
+    def __init__(self, role: str, listener: socket.socket, settings: Settings) -> None:
+        self._role = role
+        self._listener = listener
+        self._settings = settings
+        self._process: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> None:
+        descriptor = self._listener.fileno()
+        # The child inherits the block, so Ctrl-C cannot hit it before it has chosen to ignore it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self._process = process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "hopline.supervisor.child"),
+                *(self._role, str(descriptor)),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                pass_fds=[descriptor],
+            )
+        except OSError as error:
+            raise SetupError(f"cannot start the {self._role} process: {error.strerror}") from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        assert process.stdin
+        assert process.stdout
+        process.stdin.write(pickle.dumps(self._settings))
+        if (report := await process.stdout.readline()) != b"\n":
+            await process.wait()
+            raise SetupError(report.decode().strip() or f"the {self._role} process failed to start")
+
+    async def keep_alive(self) -> None:
+        pause = 0.0
+        while self._process is not None:
+            began = time.monotonic()
+            status = await self._process.wait()
+            if time.monotonic() - began > HEALTHY_LIFETIME:
+                pause = 0.0
+            particulars = {"child": self._role, "child_pid": self._process.pid, "status": status}
+            log.warning("child died; restarting it", extra=particulars)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause + 0.1, MAX_RESTART_PAUSE)
+            try:
+                await self.start()
+            except SetupError as error:
+                log.error("child cannot start", extra={"child": self._role, "reason": error.detail})
+
+    async def stop(self) -> None:
+        self._listener.close()
+        if self._process is None or self._process.stdin is None:
+            return
+        self._process.stdin.close()
+        try:
+            await asyncio.wait_for(self._process.wait(), KILL_AFTER)
+        except TimeoutError:
+            log.error("child did not stop; killing it", extra={"child": self._role})
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+            await self._process.wait()
+
+
+async def supervise(stages: Sequence[Sequence[Child]], on_ready: Callable[[], None]) -> None:
+    """Runs all children until a signal comes, then stops them one stage after another."""
+    running = asyncio.create_task(_run([child for stage in stages for child in stage], on_ready))
+    for number in _STOP_SIGNALS:
+        # Under nohup, a hang-up stays ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    try:
+        with contextlib.suppress(asyncio.CancelledError):
+            await running
+    finally:
+        for stage in stages:
+            await asyncio.gather(*(child.stop() for child in stage))
+
+
+async def _run(children: Sequence[Child], on_ready: Callable[[], None]) -> None:
+    starts = await asyncio.gather(*(child.start() for child in children), return_exceptions=True)
+    for failure in filter(None, starts):
+        raise failure
+    on_ready()
+    await asyncio.gather(*(child.keep_alive() for child in children))

@@ -1,0 +1,97 @@
+"""The process that holds the admin application and the worker."""
+
+import gc
+import socket
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
+
+from fastapi import FastAPI
+
+from hopline.accounts.service import Authenticator
+from hopline.admin.app import create_app
+from hopline.admin.server import serving
+from hopline.admin.services import Services
+from hopline.caching.sql import SqlChangeFeed
+from hopline.clicks.duckdb import DuckDbClickStore
+from hopline.clicks.enrichment import Enricher
+from hopline.clicks.ingestion import Ingestion
+from hopline.clicks.service import StatsService
+from hopline.clicks.spool import SqliteSpool
+from hopline.clock import Clock
+from hopline.links.alphabet import BASE62
+from hopline.links.creation import LinkCreator
+from hopline.links.generation import CodeGenerator
+from hopline.links.service import LinkService
+from hopline.links.site import Site
+from hopline.links.sql import SqlLinkStore
+from hopline.settings import Settings
+from hopline.storage.counters import SqlCounters
+from hopline.storage.database import Database
+from hopline.storage.folder import DataFolder
+from hopline.storage.secrets import SqlSecrets
+from hopline.wiring.stores import code_rules, needed_to_start, open_database
+from hopline.worker.jobs import ClickJobs, Housekeeping
+from hopline.worker.schedule import repeating, run_once
+
+
+@dataclass(frozen=True)
+class Admin:
+    app: FastAPI
+    clicks: DuckDbClickStore
+    click_jobs: ClickJobs
+    housekeeping: Housekeeping
+
+
+@asynccontextmanager
+async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[None]:
+    with open_admin(settings) as admin:
+        with needed_to_start(DataFolder(settings.data).clicks):
+            admin.clicks.open()
+        gc.collect()
+        gc.freeze()
+        jobs, chores = admin.click_jobs, admin.housekeeping
+        with repeating(
+            jobs.store_clicks, jobs.copy_totals, chores.prune_feed, chores.forget_secrets
+        ):
+            async with serving(
+                admin.app, listener, settings.request_timeout, settings.idle_timeout
+            ):
+                yield
+        run_once(jobs.finish)
+
+
+@contextmanager
+def open_admin(settings: Settings, clock: Clock = time.time) -> Iterator[Admin]:
+    """Starts nothing, and leaves the click store closed until it is used."""
+    folder = DataFolder(settings.data)
+    with ExitStack() as stack:
+        database = stack.enter_context(open_database(folder))
+        spool = stack.enter_context(closing(SqliteSpool(folder.spool, settings.spool_size)))
+        clicks = stack.enter_context(closing(DuckDbClickStore(folder.clicks, clock)))
+        secrets = SqlSecrets(database)
+        site = Site(settings.public_url)
+        links = stack.enter_context(_link_service(settings, database, site, clock))
+        admin_key = settings.admin_key.get_secret_value() if settings.admin_key else ""
+        authenticator = Authenticator([folder.read_token(), admin_key])
+        services = Services(authenticator, links, StatsService(clicks, links), site, clock)
+        ingestion = Ingestion(spool, Enricher(secrets, clock), clicks)
+        yield Admin(
+            app=create_app(services, settings.request_timeout),
+            clicks=clicks,
+            click_jobs=ClickJobs(ingestion, clicks, SqlLinkStore(database), clock),
+            housekeeping=Housekeeping(SqlChangeFeed(database), secrets, clock),
+        )
+
+
+@contextmanager
+def _link_service(
+    settings: Settings, database: Database, site: Site, clock: Clock
+) -> Iterator[LinkService]:
+    store, codes = SqlLinkStore(database), code_rules(settings)
+    with needed_to_start("the links database"):
+        key = SqlSecrets(database).secret("codes")
+    generator = CodeGenerator(BASE62, settings.code_length, key, SqlCounters(database))
+    with closing(generator):
+        yield LinkService(store, LinkCreator(store, generator, codes, clock), site, codes, clock)
