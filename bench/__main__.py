@@ -15,7 +15,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("scenarios", nargs="*", help=f"any of {', '.join(SCENARIOS)}; default all")
     parser.add_argument("--seconds", type=int, default=8, help="of load in each round")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--links", type=int, default=100_000, help="the other sizes scale with it")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="reuse the links made there")
     arguments = parser.parse_args()

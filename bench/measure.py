@@ -1,16 +1,18 @@
-"""Turns load into cost. Every round is paired with one of nginx, because machines are noisy."""
+"""Turns load into cost. Every round lies between two of nginx, because machines are noisy."""
 
 import statistics
 from dataclasses import dataclass
 
 from bench.load import Load
 
+NGINX_SECONDS = 4
+
 
 @dataclass(frozen=True)
 class Round:
     load: Load
     cpu: float  # seconds a request
-    n: float  # nginx's seconds a request, just before
+    n: float  # nginx's seconds a request, just before and just after
 
     @property
     def cost(self):
@@ -27,7 +29,7 @@ class Yardstick:
 
     def n(self):
         before = self._nginx.cpu_seconds()
-        load = self._wrk.visit(self._nginx.port, self._codes_file, "log-uniform")
+        load = self._wrk.visit(self._nginx.port, self._codes_file, "log-uniform", NGINX_SECONDS)
         expect(load.refused == 0, "nginx refused a link")
         cpu = (self._nginx.cpu_seconds() - before) / load.answered
         self.nginx_rounds.append(Round(load, cpu, cpu))
@@ -35,13 +37,15 @@ class Yardstick:
 
     def measure(self, server, make_load):
         """Counts all of the server's processes, until they have finished what the load began."""
-        rounds = []
+        rounds, n_before = [], self.n()
         for _ in range(self._rounds):
-            n = self.n()
             before = server.cpu_seconds()
             load = make_load()
             server.settle()
-            rounds.append(Round(load, (server.cpu_seconds() - before) / load.answered, n))
+            cpu = (server.cpu_seconds() - before) / load.answered
+            n_after = self.n()
+            rounds.append(Round(load, cpu, (n_before + n_after) / 2))
+            n_before = n_after
         return rounds
 
 

@@ -177,8 +177,6 @@ class Hopline(Server):
     def settle(self):
         time.sleep(0.4)
         wait_until(self._spool_is_empty, "the last click to be stored")
-        # Totals are copied to the links every two seconds.
-        time.sleep(2.1)
         wait_until(self._is_idle, "the totals to be copied")
 
     def _is_ready(self):

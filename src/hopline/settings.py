@@ -1,5 +1,6 @@
 """Every setting, and where it comes from: a flag, the environment or `hopline.toml`."""
 
+import codecs
 import difflib
 import os
 import re
@@ -26,6 +27,8 @@ PREFIX = "HOPLINE_"
 CONFIG_VARIABLE = "HOPLINE_CONFIG"
 MAX_CONFIG_BYTES = 1 << 20
 
+# Windows PowerShell saves text with one of these marks.
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SECONDS = {"": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
 _BYTES = {"kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30}
 
@@ -168,7 +171,7 @@ def _read_file(file: Path) -> dict[str, Any]:
             content = stream.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise SetupError(f"{file} is larger than 1 MB")
-        table = tomllib.loads(content.decode("utf-8-sig"))
+        table = tomllib.loads(content.decode("utf-16" if content[:2] in _UTF_16 else "utf-8-sig"))
     except OSError as error:
         raise SetupError(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError:

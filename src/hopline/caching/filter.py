@@ -9,7 +9,7 @@ from rbloom import Bloom
 from xxhash import xxh3_128_intdigest
 
 from hopline.caching.ports import RedirectSource
-from hopline.caching.threads import StoreThread
+from hopline.caching.reader import StoreReader
 from hopline.errors import UnavailableError
 from hopline.links.model import LinkKey
 from hopline.logs import Outage
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 FALSE_POSITIVE_RATE = 0.0005
 ROOM_TO_GROW = 1.5
 MIN_CAPACITY = 100_000
-PAGE = 2000
+PAGE = 500
 COUNT_DEADLINE = 600.0
 RETRY_AFTER = 1.0
 
@@ -35,7 +35,7 @@ class CodeFilter:
 
     def __init__(self, source: RedirectSource) -> None:
         self._source = source
-        self._thread = StoreThread("filter")
+        self._reader = StoreReader(source.is_local)
         self._outage = Outage(log, "building the code filter")
         self._built: Bloom | None = None
         self._building: Bloom | None = None
@@ -71,16 +71,17 @@ class CodeFilter:
                 await asyncio.sleep(RETRY_AFTER)
 
     async def _build(self) -> None:
-        count = await self._thread.call(self._source.count_keys, COUNT_DEADLINE)
+        count = await self._reader.read_in_thread(self._source.count_keys, COUNT_DEADLINE)
         capacity = max(MIN_CAPACITY, int(count * ROOM_TO_GROW))
         # From here on `add` feeds the new filter too, so a key that the walk passes is not lost.
         self._building = bloom = Bloom(capacity, FALSE_POSITIVE_RATE, _hash)
         self._room = capacity - count
         self._needs_building.clear()
         last = None
-        while keys := await self._thread.call(partial(self._source.keys_after, last, PAGE)):
+        while keys := await self._reader.read(partial(self._source.keys_after, last, PAGE)):
             bloom.update(keys)
             last = keys[-1]
+            await asyncio.sleep(0)
         self._outage.succeeded()
         if self._building is bloom:
             self._built, self._building = bloom, None

@@ -7,7 +7,7 @@ from functools import partial
 
 from hopline.caching.model import Change
 from hopline.caching.ports import ChangeFeed
-from hopline.caching.threads import StoreThread
+from hopline.caching.reader import StoreReader
 from hopline.errors import UnavailableError
 from hopline.logs import Outage
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 POLL_INTERVAL = 0.1
 MIN_READ_GAP = 0.01
-PAGE = 2000
+PAGE = 500
 MAX_WAITERS = 10_000
 
 # Told whether the read succeeded.
@@ -31,7 +31,7 @@ class FeedFollower:
         self._feed = feed
         self._apply = apply
         self._reset = reset
-        self._thread = StoreThread("feed")
+        self._reader = StoreReader(feed.is_local)
         self._outage = Outage(log, "reading the change feed")
         self._last: Change | None = None
         self._waiters: list[Waiter] = []
@@ -44,11 +44,12 @@ class FeedFollower:
 
     def after_next_read(self, waiter: Waiter) -> None:
         """Calls `waiter` once every change that was committed before now has been applied."""
-        if len(self._waiters) >= MAX_WAITERS:
+        if not self._waiters:
+            self._wake.set()
+        elif len(self._waiters) >= MAX_WAITERS:
             waiter(False)
             return
         self._waiters.append(waiter)
-        self._wake.set()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -59,15 +60,16 @@ class FeedFollower:
             succeeded = await self.catch_up()
             for waiter in waiters:
                 waiter(succeeded)
-            poll = loop.call_later(POLL_INTERVAL, self._wake.set)
             await asyncio.sleep(MIN_READ_GAP)
-            await self._wake.wait()
-            poll.cancel()
+            if not self._waiters:
+                poll = loop.call_later(POLL_INTERVAL - MIN_READ_GAP, self._wake.set)
+                await self._wake.wait()
+                poll.cancel()
 
     async def catch_up(self) -> bool:
         try:
             while await self._read_page():
-                pass
+                await asyncio.sleep(0)
         except UnavailableError as error:
             self._outage.failed(error)
             return False
@@ -79,12 +81,13 @@ class FeedFollower:
         self.reads += 1
         if self._last is not None:
             read = partial(self._feed.starting_at, self._last.position, PAGE)
-            changes = await self._thread.call(read)
+            changes = await self._reader.read(read)
             if changes and changes[0] == self._last:
-                self._apply(changes[1:])
+                if len(changes) > 1:
+                    self._apply(changes[1:])
                 self._last = changes[-1]
                 return len(changes) == PAGE
             log.warning("the change feed was pruned or rewound; reloading")
-        self._last = await self._thread.call(self._feed.latest)
+        self._last = await self._reader.read(self._feed.latest)
         self._reset()
         return False

@@ -10,7 +10,7 @@ from functools import partial
 from hopline.caching.memory import Entry, MemoryCache
 from hopline.caching.model import Miss
 from hopline.caching.ports import RedirectSource
-from hopline.caching.threads import StoreThread
+from hopline.caching.reader import StoreReader
 from hopline.clock import MINUTE, Clock
 from hopline.errors import UnavailableError
 from hopline.links.model import LinkKey, Redirect
@@ -19,7 +19,7 @@ from hopline.logs import Outage
 log = logging.getLogger(__name__)
 
 REFRESH_AFTER = 5 * MINUTE
-MAX_QUERY = 500
+MAX_QUERY = 256
 MAX_WAITERS = 10_000
 
 Waiter = Callable[[Redirect | Miss], None]
@@ -30,7 +30,7 @@ class Loader:
         self._source = source
         self._memory = memory
         self._clock = clock
-        self._thread = StoreThread("loader")
+        self._reader = StoreReader(source.is_local)
         self._outage = Outage(log, "loading links")
         self._wanted: dict[LinkKey, list[Waiter]] = {}
         self._waiting = 0
@@ -44,9 +44,10 @@ class Loader:
         if self._waiting >= MAX_WAITERS:
             waiter(Miss.UNAVAILABLE)
             return
+        if not self._wanted:
+            self._wake.set()
         self._waiting += 1
         self._wanted.setdefault(key, []).append(waiter)
-        self._wake.set()
 
     def distrust(self, key: LinkKey) -> None:
         """The link has changed, perhaps after the running query read it."""
@@ -58,9 +59,12 @@ class Loader:
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            self._wake.clear()
-            while self._wanted:
+            if self._wanted:
                 await self._query(self._take_batch())
+            if self._wanted:
+                await asyncio.sleep(0)
+            else:
+                self._wake.clear()
 
     def _take_batch(self) -> dict[LinkKey, list[Waiter]]:
         if len(self._wanted) <= MAX_QUERY:
@@ -73,7 +77,7 @@ class Loader:
         self._unchanged = set(batch)
         self.loads += len(batch)
         try:
-            found = await self._thread.call(partial(self._source.load, batch.keys()))
+            found = await self._reader.read(partial(self._source.load, batch.keys()))
         except UnavailableError as error:
             self._outage.failed(error)
             for waiters in batch.values():

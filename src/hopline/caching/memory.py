@@ -7,13 +7,14 @@ import msgspec
 from hopline.links.model import LinkKey, Redirect
 
 # Bytes that an entry takes besides its code and target, measured on CPython 3.11.
-ENTRY_OVERHEAD = 480
+ENTRY_OVERHEAD = 520
 PROTECTED_SHARE = 0.8
 
 
 class Entry(msgspec.Struct, gc=False):
     redirect: Redirect
     refresh_at: float
+    size: int = 0  # bytes, set by the cache
 
 
 class MemoryCache:
@@ -47,20 +48,21 @@ class MemoryCache:
         was_protected = key in self._protected
         if was_protected or key in self._probation:
             self.drop(key)
-        self._size += _weight(key, entry)
+        entry.size = ENTRY_OVERHEAD + len(key[1]) + len(entry.redirect.url)
+        self._size += entry.size
         if was_protected:
             self._protect(key, entry)
         else:
             self._probation[key] = entry
         while self._size > self._budget:
-            self._size -= _weight(*self._probation.popitem(last=False))
+            self._size -= self._probation.popitem(last=False)[1].size
 
     def drop(self, key: LinkKey) -> None:
         if (entry := self._protected.pop(key, None)) is not None:
-            self._protected_size -= _weight(key, entry)
+            self._protected_size -= entry.size
         elif (entry := self._probation.pop(key, None)) is None:
             return
-        self._size -= _weight(key, entry)
+        self._size -= entry.size
 
     def clear(self) -> None:
         self._probation.clear()
@@ -69,12 +71,8 @@ class MemoryCache:
 
     def _protect(self, key: LinkKey, entry: Entry) -> None:
         self._protected[key] = entry
-        self._protected_size += _weight(key, entry)
+        self._protected_size += entry.size
         while self._protected_size > self._budget * PROTECTED_SHARE:
             old_key, old_entry = self._protected.popitem(last=False)
-            self._protected_size -= _weight(old_key, old_entry)
+            self._protected_size -= old_entry.size
             self._probation[old_key] = old_entry
-
-
-def _weight(key: LinkKey, entry: Entry) -> int:
-    return ENTRY_OVERHEAD + len(key[1]) + len(entry.redirect.url)

@@ -8,6 +8,8 @@ from hopline.links.model import LinkKey, Redirect
 
 
 class RedirectSource(Protocol):
+    is_local: bool  # a file of this machine, not a server
+
     def load(self, keys: Collection[LinkKey]) -> dict[LinkKey, Redirect]:
         """Unknown and deleted links are left out."""
 
@@ -18,6 +20,8 @@ class RedirectSource(Protocol):
 
 
 class ChangeFeed(Protocol):
+    is_local: bool
+
     def latest(self) -> Change: ...
 
     def starting_at(self, position: int, limit: int) -> list[Change]:

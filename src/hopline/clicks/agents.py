@@ -18,6 +18,15 @@ _NOT_CRAWLERS = {r"AP3A\.240617\.008", "MetaIAB Facebook"}
 # Every browser names one of these. What does not is a script.
 _BROWSER = re.compile(r"Mozilla/|Opera|UCWEB|MQQBrowser|Lynx/|w3m/|Links \(")
 _UNLISTED_BOT = re.compile(r"(?i:bot/|spider|crawler)|\+https?://")
+# ua-parser takes most apps' own browsers for the web view that they are built on.
+_APPS = {
+    "MicroMessenger/": "WeChat",
+    " QQ/": "QQ",
+    "Weibo": "Weibo",
+    "aweme": "Douyin",
+    "DingTalk": "DingTalk",
+    "AlipayClient": "Alipay",
+}
 _TABLET = re.compile(r"iPad|Tablet|Kindle|Silk/")
 _MOBILE = re.compile(r"Mobi|iPhone|Phone|Opera Mini|UCWEB")
 _SYSTEM_NAMES = {"Mac OS X": "macOS", "Chrome OS": "ChromeOS"}
@@ -41,9 +50,15 @@ class AgentReader:
         text = header.decode("latin-1")
         if not _BROWSER.search(text) or _UNLISTED_BOT.search(text) or self._crawlers.extract(text):
             return Agent(is_bot=True)
-        browser = self._parser.parse_user_agent(text)
         system = self._system(text)
-        return Agent(False, browser.family if browser else "", system, _device(text, system))
+        return Agent(False, self._browser(text), system, _device(text, system))
+
+    def _browser(self, text: str) -> str:
+        for token, app in _APPS.items():
+            if token in text:
+                return app
+        browser = self._parser.parse_user_agent(text)
+        return browser.family if browser else ""
 
     def _system(self, text: str) -> str:
         system = self._parser.parse_os(text)

@@ -7,9 +7,11 @@ from typing import Any
 
 import nanoarrow as na
 
+# An `array` of numbers, or strings.
+Column = Sequence[Any]
 
-def arrow_table(**columns: "array[Any] | Sequence[str]") -> Any:
-    """A table that can be read once."""
+
+def arrow_table(**columns: Column) -> Any:
     arrays = {
         name: na.c_array(column) if isinstance(column, array) else _strings(column)
         for name, column in columns.items()
@@ -17,7 +19,7 @@ def arrow_table(**columns: "array[Any] | Sequence[str]") -> Any:
     schema = na.struct({name: column.schema for name, column in arrays.items()})
     length = len(next(iter(columns.values())))
     rows = na.c_array_from_buffers(schema, length, [None], children=list(arrays.values()))
-    return na.ArrayStream(rows)
+    return na.Array(rows)
 
 
 def _strings(column: Sequence[str]) -> Any:

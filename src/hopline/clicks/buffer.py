@@ -5,6 +5,8 @@ import contextlib
 import logging
 import uuid
 from collections import deque
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from hopline.clicks.model import Batch, Coded
@@ -15,77 +17,77 @@ from hopline.logs import Outage
 log = logging.getLogger(__name__)
 
 FLUSH_INTERVAL = 0.2
-MAX_BUFFERED_CLICKS = 100_000
 MAX_UNSENT_BYTES = 16 << 20
 MAX_HEADER_BYTES = 512
+
+# The time, the link's id, the packed address, the user agent and the referrer.
+Click = tuple[float, int, bytes, bytes, bytes]
 _FIELDS = 5
 
 
 class ClickBuffer:
+    """Holds one interval's clicks, and up to `MAX_UNSENT_BYTES` of batches for the spool."""
+
     def __init__(self, sink: BatchSink) -> None:
         self._sink = sink
         self._outage = Outage(log, "writing clicks to the spool")
         # Flat, so that a click leaves no object for the garbage collector and a column is a slice.
         self._fields: list[Any] = []
+        self.record: Callable[[Click], None] = self._fields.extend
         # Encoded batches, with their numbers of clicks, that the spool has not yet taken.
         self._unsent: deque[tuple[bytes, int]] = deque()
+        self._unsent_bytes = 0
         self._closing = asyncio.Event()
         self.spooled = 0
         self.dropped = 0
 
-    def record(
-        self, time: float, link_id: int, address: bytes, user_agent: bytes, referrer: bytes
-    ) -> None:
-        fields = self._fields
-        if len(fields) < MAX_BUFFERED_CLICKS * _FIELDS:
-            cut = MAX_HEADER_BYTES
-            fields.extend((time, link_id, address, user_agent[:cut], referrer[:cut]))
-        else:
-            self.dropped += 1
-
     async def run(self) -> None:
-        """Flushes until `close` is called, and once more."""
-        loop = asyncio.get_running_loop()
-        while not self._closing.is_set():
-            next_flush = loop.time() + FLUSH_INTERVAL
-            await self.flush()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(next_flush):
-                    await self._closing.wait()
-        await self.flush()
+        """Flushes until `close` is called, and once more. A slow spool does not delay sealing."""
+        async with asyncio.TaskGroup() as tasks:
+            sending = tasks.create_task(self.send())
+            while not self._closing.is_set():
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._closing.wait(), FLUSH_INTERVAL)
+                self.seal()
+                if self._unsent and sending.done():
+                    sending = tasks.create_task(self.send())
+        self.seal()
+        await self.send()
         self.dropped += sum(clicks for _, clicks in self._unsent)
 
     def close(self) -> None:
         self._closing.set()
 
-    async def flush(self) -> None:
-        self._seal()
+    def seal(self) -> None:
+        """Makes a batch of the clicks recorded so far."""
+        if not self._fields:
+            return
+        times, link_ids, addresses, agents, referrers = (
+            self._fields[column::_FIELDS] for column in range(_FIELDS)
+        )
+        self._fields.clear()
+        if self._unsent_bytes > MAX_UNSENT_BYTES:
+            self.dropped += len(times)
+            log.warning("clicks dropped", extra={"clicks": len(times), "total": self.dropped})
+            return
+        batch = Batch(uuid.uuid4(), times, link_ids, addresses, _cut(agents), _cut(referrers))
+        payload = batch.encode()
+        self._unsent.append((payload, len(times)))
+        self._unsent_bytes += len(payload)
+
+    async def send(self) -> None:
+        """A batch that the spool refuses is kept, with its id, for the next call."""
         try:
             while self._unsent:
                 payload, clicks = self._unsent[0]
                 await asyncio.to_thread(self._sink.append, payload)
                 self._unsent.popleft()
+                self._unsent_bytes -= len(payload)
                 self.spooled += clicks
                 self._outage.succeeded()
         except UnavailableError as error:
             self._outage.failed(error)
-            self._drop_excess()
 
-    def _seal(self) -> None:
-        fields, self._fields = self._fields, []
-        if fields:
-            times, link_ids, addresses, agents, referrers = (
-                fields[column::_FIELDS] for column in range(_FIELDS)
-            )
-            batch = Batch(
-                uuid.uuid4(), times, link_ids, addresses, Coded.of(agents), Coded.of(referrers)
-            )
-            self._unsent.append((batch.encode(), len(times)))
 
-    def _drop_excess(self) -> None:
-        size = sum(len(payload) for payload, _ in self._unsent)
-        while size > MAX_UNSENT_BYTES:
-            payload, clicks = self._unsent.pop()
-            size -= len(payload)
-            self.dropped += clicks
-            log.warning("clicks dropped", extra={"clicks": clicks, "total": self.dropped})
+def _cut(headers: list[bytes]) -> Coded[bytes]:
+    return Coded.of(headers).map(itemgetter(slice(MAX_HEADER_BYTES)))

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import duckdb
 
-from hopline.clicks.arrow import arrow_table
+from hopline.clicks.arrow import Column, arrow_table
 from hopline.clicks.model import Coded, Counts, EnrichedBatch, Selection
 from hopline.clock import Clock
 from hopline.errors import SetupError, UnavailableError
 
 FORMAT = 1
+BOT = 0  # the number of the one agent that stands for all bots
 # A command or a server that is stopping may still have the file open.
 OPEN_PATIENCE = 15.0
 TOTALS_PAGE = 10_000
@@ -27,14 +28,16 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
 }
 
-# Every insert is a round, with the next number. A total names the round that last raised it.
+# A click names its agent and its referrer by number, which halves the cost of storing it.
+# Every insert is a round, with the next number, and a total names the round that last raised it.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE IF NOT EXISTS clicks (
-    time TIMESTAMP NOT NULL, link_id BIGINT NOT NULL, visitor BIGINT NOT NULL,
-    is_bot BOOLEAN NOT NULL, browser VARCHAR NOT NULL, system VARCHAR NOT NULL,
-    device VARCHAR NOT NULL, referrer VARCHAR NOT NULL
+    time TIMESTAMP, link_id BIGINT, visitor BIGINT, agent_id INTEGER, referrer_id INTEGER
 );
+CREATE TABLE IF NOT EXISTS agents AS
+    SELECT {BOT} AS agent_id, true AS is_bot, '' AS browser, '' AS system, '' AS device;
+CREATE TABLE IF NOT EXISTS referrers AS SELECT 0 AS referrer_id, '' AS referrer;
 CREATE TABLE IF NOT EXISTS batches (id UUID, first_click DOUBLE, stored_at DOUBLE);
 CREATE TABLE IF NOT EXISTS totals (link_id BIGINT, clicks BIGINT, round BIGINT);
 CREATE TABLE IF NOT EXISTS progress AS
@@ -42,30 +45,20 @@ CREATE TABLE IF NOT EXISTS progress AS
 COMMIT;
 """
 
-_INSERT_CLICKS = """
-CREATE TEMPORARY TABLE round AS
-SELECT make_timestamp((time * 1e6)::BIGINT) AS time, link_id, visitor, is_bot = 1 AS is_bot,
-    browser, system, device, referrer
-FROM new_clicks JOIN new_agents USING (agent) JOIN new_referrers USING (source);
-
-INSERT INTO clicks BY NAME SELECT * FROM round;
-
+_RAISE_TOTALS = f"""
 UPDATE progress SET stored_round = stored_round + 1;
-
 MERGE INTO totals
 USING (
     SELECT link_id, count(*) AS clicks, (SELECT stored_round FROM progress) AS round
-    FROM round WHERE NOT is_bot GROUP BY link_id
+    FROM new_clicks WHERE agent_id <> {BOT} GROUP BY link_id
 ) AS added ON totals.link_id = added.link_id
 WHEN MATCHED THEN UPDATE SET clicks = totals.clicks + added.clicks, round = added.round
 WHEN NOT MATCHED THEN INSERT BY NAME;
-
-DROP TABLE round;
 """
 
-_COUNT = """
-SELECT count(*) FILTER (NOT is_bot), count(DISTINCT visitor) FILTER (NOT is_bot),
-    count(*) FILTER (is_bot)
+_COUNT = f"""
+SELECT count(*) FILTER (agent_id <> {BOT}), count(DISTINCT visitor) FILTER (agent_id <> {BOT}),
+    count(*) FILTER (agent_id = {BOT})
 FROM clicks
 """
 
@@ -200,25 +193,37 @@ def _remember(
 def _insert_clicks(cursor: duckdb.DuckDBPyConnection, batches: Sequence[EnrichedBatch]) -> None:
     agents = Coded.joined(batch.agents for batch in batches)
     referrers = Coded.joined(batch.referrers for batch in batches)
+    is_bot, browser, system, device = zip(*agents.values, strict=True)
+    agent_ids = _number(
+        cursor, "agent", is_bot=array("b", is_bot), browser=browser, system=system, device=device
+    )
+    referrer_ids = _number(cursor, "referrer", referrer=referrers.values)
     clicks = arrow_table(
         time=array("d", list(chain.from_iterable(batch.times for batch in batches))),
         link_id=array("q", list(chain.from_iterable(batch.link_ids for batch in batches))),
         visitor=array("q", b"".join(batch.visitors for batch in batches)),
-        agent=array("i", agents.indexes),
-        source=array("i", referrers.indexes),
-    )
-    is_bot, browser, system, device = zip(*agents.values, strict=True)
-    agent_table = arrow_table(
-        agent=array("i", range(len(agents.values))),
-        is_bot=array("i", is_bot),
-        browser=browser,
-        system=system,
-        device=device,
-    )
-    referrer_table = arrow_table(
-        source=array("i", range(len(referrers.values))), referrer=referrers.values
+        agent_id=array("i", list(Coded(agent_ids, agents.indexes).rows())),
+        referrer_id=array("i", list(Coded(referrer_ids, referrers.indexes).rows())),
     )
     cursor.register("new_clicks", clicks)
-    cursor.register("new_agents", agent_table)
-    cursor.register("new_referrers", referrer_table)
-    cursor.execute(_INSERT_CLICKS)
+    cursor.execute(
+        "INSERT INTO clicks BY NAME "
+        "SELECT * REPLACE (make_timestamp((time * 1e6)::BIGINT) AS time) FROM new_clicks"
+    )
+    cursor.execute(_RAISE_TOTALS)
+
+
+def _number(cursor: duckdb.DuckDBPyConnection, kind: str, **columns: Column) -> list[int]:
+    """The numbers of some distinct agents or referrers. Those not seen before get the next."""
+    table, number, names = f"{kind}s", f"{kind}_id", ", ".join(columns)
+    count = len(next(iter(columns.values())))
+    cursor.register("wanted", arrow_table(place=array("i", range(count)), **columns))
+    look_up = f"SELECT {number} FROM wanted JOIN {table} USING ({names}) ORDER BY place"
+    if len(rows := cursor.execute(look_up).fetchall()) < count:
+        cursor.execute(
+            f"INSERT INTO {table} BY NAME "
+            f"SELECT (SELECT max({number}) FROM {table}) + row_number() OVER () AS {number}, {names} "
+            f"FROM wanted ANTI JOIN {table} USING ({names})"
+        )
+        rows = cursor.execute(look_up).fetchall()
+    return [row[0] for row in rows]

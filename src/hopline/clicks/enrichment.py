@@ -2,12 +2,13 @@
 
 import functools
 import re
+from array import array
 from hashlib import blake2b, blake2s
 
 import ada_url
 
 from hopline.clicks.agents import CACHED_AGENTS, AgentReader
-from hopline.clicks.model import Batch, Coded, EnrichedBatch
+from hopline.clicks.model import Batch, EnrichedBatch
 from hopline.clicks.ports import Secrets
 from hopline.clock import DAY, Clock
 
@@ -35,16 +36,15 @@ class Enricher:
 
     def _visitors(self, batch: Batch) -> bytes:
         """A hash of the day's salt, the user agent and the address. BLAKE2 is keyed by a prefix."""
-        salts = Coded.of([time // DAY for time in batch.times]).map(self._salt)
-        agents = batch.user_agents.map(_digest)
-        return b"".join(
-            [
-                blake2s(salt + agent + address).digest()[:8]
-                for salt, agent, address in zip(
-                    salts.rows(), agents.rows(), batch.addresses, strict=True
-                )
-            ]
-        )
+        agents = batch.user_agents.map(_digest).rows()
+        inputs = map(b"".join, zip(self._salts(batch.times), agents, batch.addresses, strict=True))
+        digests = b"".join(map(blake2s.digest, map(blake2s, inputs)))
+        return array("q", digests)[:: blake2s.MAX_DIGEST_SIZE // 8].tobytes()
+
+    def _salts(self, times: list[float]) -> list[bytes]:
+        if (day := min(times) // DAY) == max(times) // DAY:
+            return [self._salt(day)] * len(times)
+        return [self._salt(time // DAY) for time in times]
 
     def _fetch_salt(self, day: float) -> bytes:
         return self._secrets.secret(f"visitors:{day:.0f}", self._clock() + SALT_LIFETIME)

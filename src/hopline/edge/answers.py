@@ -44,7 +44,7 @@ class Answers:
         clock: Clock,
     ) -> None:
         self._links = links
-        self._clicks = clicks
+        self._record = clicks.record
         self._pages = pages
         self._proxies = proxies
         self._root = site.base_path + "/"
@@ -54,13 +54,17 @@ class Answers:
     def answer(self, request: Request, reply: Reply) -> None:
         """Calls `reply` once: at once for a link in memory, else when the link has been found."""
         now = self._clock()
-        target = request.target.decode("latin-1")
         # Nearly every target is a bare code, and one that is in memory needs no checking.
-        redirect = self._links.get((DEFAULT_DOMAIN, target.removeprefix(self._root)), now)
-        if redirect is not None:
+        code = request.target.removeprefix(self._root)
+        key = (DEFAULT_DOMAIN, code)
+        if (redirect := self._links.get(key, now)) is not None:
             reply(self._visit(request, redirect, now))
-            return
-        path = _path(target)
+        elif self._codes.is_plain(code):
+            self._links.fetch(key, partial(self._fetched, request, (), reply))
+        else:
+            self._route(request, _path(request.target), reply)
+
+    def _route(self, request: Request, path: str, reply: Reply) -> None:
         if path.startswith(("/-/", self._root + "-/")):
             reply(self._service(request, path.partition("/-/")[2]))
         elif path.startswith(self._root):
@@ -86,12 +90,12 @@ class Answers:
         if request.abandoned:
             return
         try:
-            if found is Miss.ABSENT:
-                self._try_codes(request, other_codes, reply)
-            elif found is Miss.UNAVAILABLE:
-                reply(self._pages.notice(Notice.unavailable, request))
-            else:
+            if isinstance(found, Redirect):
                 reply(self._visit(request, found, self._clock()))
+            elif found is Miss.ABSENT:
+                self._try_codes(request, other_codes, reply)
+            else:
+                reply(self._pages.notice(Notice.unavailable, request))
         except Exception:
             log.exception("request failed")
             reply(FAILED)
@@ -108,7 +112,7 @@ class Answers:
             if request.from_proxy:
                 address = self._proxies.client(address, headers.get("x-forwarded-for", b""))
             agent, referrer = headers.get("user-agent", b""), headers.get("referer", b"")
-            self._clicks.record(now, redirect.link_id, address, agent, referrer)
+            self._record((now, redirect.link_id, address, agent, referrer))
         return Response(_FOUND + redirect.url)
 
     def _service(self, request: Request, name: str) -> Response:

@@ -1,9 +1,9 @@
 """Reads `Accept-Language`."""
 
-import functools
 import re
 
-MAX_HEADER_BYTES = 256
+# Callers read this much of the header, which is room for some thirty languages.
+MAX_BYTES = 256
 
 _PREFERENCE = re.compile(
     rb"\s*([a-z]{1,8}(?:[-_][a-z0-9]{1,8})*)\s*(?:;\s*q\s*=\s*([01](?:\.\d*)?)\s*)?"
@@ -12,11 +12,6 @@ _PREFERENCE = re.compile(
 
 def preferred_languages(header: bytes) -> tuple[str, ...]:
     """Lower-case language tags, best first."""
-    return _parse(header[:MAX_HEADER_BYTES])
-
-
-@functools.lru_cache(maxsize=1024)
-def _parse(header: bytes) -> tuple[str, ...]:
     matches = filter(None, map(_PREFERENCE.fullmatch, header.lower().split(b",")))
     weighted = [(float(match[2] or 1), match[1].decode().replace("_", "-")) for match in matches]
     weighted.sort(key=lambda preference: -preference[0])

@@ -7,7 +7,7 @@ import msgspec
 
 class Request(msgspec.Struct, gc=False):
     method: bytes
-    target: bytes
+    target: str
     # Only those in HEEDED_HEADERS. Repeated lines are joined by commas.
     headers: dict[str, bytes]
     peer: bytes  # packed address
@@ -24,6 +24,7 @@ class Response(msgspec.Struct, frozen=True, gc=False):
     body: bytes = b""
 
 
+# The key under which a request keeps a header. The edge has no use for any other.
 HEEDED_HEADERS = {
     b"host": "host",
     b"user-agent": "user-agent",

@@ -1,14 +1,15 @@
 """The pages that visitors see."""
 
 import base64
+import functools
 import hashlib
 import tomllib
-from enum import Enum
+from enum import IntEnum
 from pathlib import Path
 
 import jinja2
 
-from hopline.edge.languages import preferred_languages
+from hopline.edge.languages import MAX_BYTES, preferred_languages
 from hopline.edge.messages import Request, Response, uncached
 
 RETRY_AFTER = 5
@@ -16,7 +17,7 @@ LANGUAGES = {"en": "en", "zh": "zh-CN"}
 _FOLDER = Path(__file__).parent
 
 
-class Notice(Enum):
+class Notice(IntEnum):
     """A page that is the same for every link, and its status."""
 
     not_found = 404
@@ -40,7 +41,9 @@ class Pages:
         }
 
     def notice(self, notice: Notice, request: Request) -> Response:
-        return self._notices[_language(request)][notice]
+        return self._notices[_language(request.headers.get("accept-language", b"")[:MAX_BYTES])][
+            notice
+        ]
 
     def _render(self, notice: Notice, language: str) -> Response:
         texts = tomllib.loads((_FOLDER / "texts" / f"{language}.toml").read_text(encoding="utf-8"))
@@ -58,8 +61,9 @@ class Pages:
         return uncached(notice.value, "text/html", page.encode(), *headers)
 
 
-def _language(request: Request) -> str:
-    for tag in preferred_languages(request.headers.get("accept-language", b"")):
+@functools.lru_cache(maxsize=1024)
+def _language(header: bytes) -> str:
+    for tag in preferred_languages(header):
         if language := LANGUAGES.get(tag.partition("-")[0]):
             return language
     return "en"

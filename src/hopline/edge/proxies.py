@@ -38,8 +38,14 @@ class TrustedProxies:
 
     def client(self, proxy: bytes, forwarded_for: bytes) -> bytes:
         """The last address outside the trusted ones. Anything left of it is the visitor's claim."""
+        hops = forwarded_for.decode("latin-1")
+        if "," not in hops and ":" not in hops:
+            try:
+                return inet_pton(AF_INET, hops)
+            except (OSError, ValueError):
+                pass
         client = proxy
-        for hop in reversed(forwarded_for.decode("latin-1").rsplit(",", MAX_HOPS)):
+        for hop in reversed(hops.rsplit(",", MAX_HOPS)):
             address = pack_address(hop.strip())
             if address is None:
                 break

@@ -52,9 +52,13 @@ class CodeRules:
         code = _compose(text)
         return code if code and _leading(_CODE_CHARACTERS, code) == code else None
 
+    def is_plain(self, text: str) -> bool:
+        """A quick test for text that is one code, spelt as it would be stored."""
+        return text.isascii() and text.isalnum() and len(text) <= MAX_CODE_LENGTH
+
     def in_path(self, path: str) -> tuple[str, ...]:
         """The codes to try, in order, for a decoded path that may have other text stuck to it."""
-        if path.isascii() and path.isalnum() and len(path) <= MAX_CODE_LENGTH:
+        if self.is_plain(path):
             return (path,)
         code = _leading(_CODE_CHARACTERS, _compose(path)).rstrip(".")
         codes = (code,) if 0 < len(code) <= MAX_CODE_LENGTH else ()

@@ -90,7 +90,7 @@ class SqlLinkTransaction:
         self._announce([new])
 
     def _add_counts(self, new_links: Sequence[Link]) -> None:
-        rows = [(link.id, link.code, link.domain_id, link.clicks) for link in new_links]
+        rows = [(link.id, link.clicks) for link in new_links]
         run_for_each(self._connection, _ADD_COUNT, rows)
 
     def _announce(self, written: Sequence[Link]) -> None:
@@ -127,10 +127,8 @@ def _by_age(listing: Listing) -> sa.Select[Any]:
 
 
 def _by_clicks(listing: Listing) -> sa.Select[Any]:
-    same_key = sa.and_(
-        links.c.code == link_counts.c.code, links.c.domain_id == link_counts.c.domain_id
-    )
-    query = sa.select(links, link_counts.c.clicks).select_from(link_counts).join(links, same_key)
+    query = sa.select(links, link_counts.c.clicks).select_from(link_counts)
+    query = query.join(links, links.c.id == link_counts.c.link_id)
     if after := listing.after:
         place = sa.tuple_(link_counts.c.clicks, link_counts.c.link_id)
         query = query.where(place < (int(after.value), after.link_id))

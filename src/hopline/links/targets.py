@@ -10,7 +10,10 @@ MAX_TARGET_LENGTH = 8192
 # Parsing drops tabs and line ends, so the text may be longer than the target that it gives.
 _MAX_TEXT_LENGTH = 8 * MAX_TARGET_LENGTH
 
-_CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
+# Controls, every kind of space, and the invisible marks that copying from a chat picks up.
+_PADDING = "".join([*map(chr, range(0x21)), *map(chr, range(0x2000, 0x200C))]) + (
+    "\x85\xa0\u1680\u200e\u200f\u2028\u2029\u202f\u205f\u3000\ufeff"
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Ends in a name or is a whole IPv4 address, because the standard would take "1.5" for one.
 _DOTTED_HOST = re.compile(
@@ -40,7 +43,7 @@ def refusal(field: str, reason: str) -> InvalidError:
 
 
 def _serialise(text: str, field: str) -> str:
-    text = text.strip().strip(_CONTROLS_AND_SPACE)
+    text = text.strip(_PADDING)
     if not text:
         raise refusal(field, "is empty")
     if not text.isascii():

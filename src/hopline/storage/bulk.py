@@ -1,7 +1,7 @@
 """Statements that run for many rows at once.
 
 Rows go to the driver as tuples, because SQLAlchemy's work on each row of parameters costs more
-than SQLite's insert. The engine must therefore use a positional parameter style.
+than SQLite's insert.
 """
 
 import functools
@@ -22,17 +22,17 @@ def insert_new(connection: sa.Connection, table: sa.Table, rows: Rows) -> int:
 def run_for_each(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: Rows) -> None:
     """Each row holds the statement's parameters in the order of its SQL text."""
     if rows:
-        connection.exec_driver_sql(_compile(connection.dialect, statement), rows)
+        connection.exec_driver_sql(compiled(connection.dialect, statement), rows)
 
 
 @functools.lru_cache(maxsize=64)
 def _insert_new(dialect: sa.Dialect, table: sa.Table) -> str:
     if dialect.name in ("mysql", "mariadb"):
-        return _compile(dialect, table.insert().prefix_with("IGNORE"))
+        return compiled(dialect, table.insert().prefix_with("IGNORE"))
     # With no conflict target, because postgres_fdw refuses one.
-    return _compile(dialect, table.insert()) + " ON CONFLICT DO NOTHING"
+    return compiled(dialect, table.insert()) + " ON CONFLICT DO NOTHING"
 
 
-@functools.lru_cache(maxsize=64)
-def _compile(dialect: sa.Dialect, statement: sa.Insert | sa.Update) -> str:
+@functools.lru_cache(maxsize=512)
+def compiled(dialect: sa.Dialect, statement: sa.ClauseElement) -> str:
     return str(statement.compile(dialect=dialect))

@@ -1,19 +1,23 @@
 """Connections to the links database, and its transactions."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from hopline.errors import UnavailableError
 from hopline.storage import sqlite
+from hopline.storage.bulk import compiled
 
 _PRAGMAS = (
     # A commit reaches the disk before it returns, on macOS too.
     "synchronous = FULL",
     "fullfsync = ON",
+    # In KiB. Enough to keep the inner pages of millions of links while lookups churn the leaves.
+    "cache_size = -6144",
     # In pages. A page that many commits touch is then copied out of the log once.
     "wal_autocheckpoint = 16384",
     "journal_size_limit = 134217728",
@@ -23,10 +27,34 @@ _DOWN = "The links database is unavailable. Try again shortly."
 
 
 class Database:
-    """Every method blocks. An outage, of whatever kind, is an `UnavailableError`."""
+    """Every method blocks. An outage, of whatever kind, is an `UnavailableError`.
+
+    The engine must use a positional parameter style.
+    """
+
+    is_local = False
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self._driver = engine.dialect.loaded_dbapi
+
+    def fetch(self, query: sa.Select[Any], parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+        """Runs a prepared query straight on the driver, which saves most of a small read's cost.
+
+        `query` must be an object that is used again, with `parameters` in the order of its SQL.
+        """
+        sql = compiled(self._engine.dialect, query)
+        try:
+            with closing(self._engine.raw_connection()) as connection:
+                try:
+                    cursor = connection.cursor()
+                    cursor.execute(sql, parameters)
+                    return list(cursor.fetchall())
+                except self._driver.Error:
+                    connection.invalidate()
+                    raise
+        except (self._driver.Error, sa.exc.TimeoutError) as error:
+            raise UnavailableError(_DOWN) from error
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -50,6 +78,8 @@ class Database:
 
 
 class SqliteDatabase(Database):
+    is_local = True
+
     def __init__(self, path: Path) -> None:
         super().__init__(
             sa.create_engine(

@@ -52,9 +52,7 @@ async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[
         gc.collect()
         gc.freeze()
         jobs, chores = admin.click_jobs, admin.housekeeping
-        with repeating(
-            jobs.store_clicks, jobs.copy_totals, chores.prune_feed, chores.forget_secrets
-        ):
+        with repeating(jobs.store_clicks, chores.prune_feed, chores.forget_secrets):
             async with serving(
                 admin.app, listener, settings.request_timeout, settings.idle_timeout
             ):
@@ -72,7 +70,7 @@ def open_admin(settings: Settings, clock: Clock = time.time) -> Iterator[Admin]:
         clicks = stack.enter_context(closing(DuckDbClickStore(folder.clicks, clock)))
         secrets = SqlSecrets(database)
         site = Site(settings.public_url)
-        links = stack.enter_context(_link_service(settings, database, site, clock))
+        links = stack.enter_context(link_service(settings, database, clock))
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else ""
         authenticator = Authenticator([folder.read_token(), admin_key])
         services = Services(authenticator, links, StatsService(clicks, links), site, clock)
@@ -86,10 +84,8 @@ def open_admin(settings: Settings, clock: Clock = time.time) -> Iterator[Admin]:
 
 
 @contextmanager
-def _link_service(
-    settings: Settings, database: Database, site: Site, clock: Clock
-) -> Iterator[LinkService]:
-    store, codes = SqlLinkStore(database), code_rules(settings)
+def link_service(settings: Settings, database: Database, clock: Clock) -> Iterator[LinkService]:
+    store, codes, site = SqlLinkStore(database), code_rules(settings), Site(settings.public_url)
     with needed_to_start("the links database"):
         key = SqlSecrets(database).secret("codes")
     generator = CodeGenerator(BASE62, settings.code_length, key, SqlCounters(database))

@@ -8,10 +8,11 @@ from hopline.clicks.ports import ClickStore, Secrets
 from hopline.clock import DAY, HOUR, MINUTE, Clock
 from hopline.links.ports import LinkStore
 
-IDLE_PAUSE = 0.1
-# Batches gather meanwhile, and share the fixed cost of a commit.
-BUSY_PAUSE = 1.0
-TOTALS_PAUSE = 2.0
+SHORT_PAUSE = 0.1
+# The more work a round of clicks was, the longer the next one gathers. Its clicks then share the
+# cost of a commit, and of rewriting their links' totals.
+PAUSE_FOR_EACH_SECOND_OF_WORK = 25
+MAX_ROUND_INTERVAL = 2.8
 FEED_RETENTION = HOUR
 FEED_PRUNE_STEP = 10_000
 BATCH_ID_RETENTION = 7 * DAY
@@ -26,28 +27,35 @@ class ClickJobs:
         self._clicks = clicks
         self._links = links
         self._clock = clock
+        self._totals_are_behind = True
         self._forget_at = 0.0
 
     def store_clicks(self) -> float:
+        began = time.monotonic()
         size = self._ingestion.store_next()
+        self._totals_are_behind |= size > 0
+        if self._totals_are_behind:
+            self._clicks.copy_totals(self._links.set_clicks)
+            self._totals_are_behind = False
         if size >= MAX_ROUND_BYTES:
             return 0
-        # Only now, with every older batch acknowledged, is it certain that none comes again.
-        if (now := self._clock()) > self._forget_at:
-            self._clicks.forget_batches(now - BATCH_ID_RETENTION)
-            self._forget_at = now + HOUR
-        return BUSY_PAUSE if size else IDLE_PAUSE
-
-    def copy_totals(self) -> float:
-        self._clicks.copy_totals(self._links.set_clicks)
-        return TOTALS_PAUSE
+        self._forget_old_batches()
+        work = time.monotonic() - began
+        pause = min(work * PAUSE_FOR_EACH_SECOND_OF_WORK, MAX_ROUND_INTERVAL - work)
+        return max(pause, SHORT_PAUSE) if size else SHORT_PAUSE
 
     def finish(self) -> float:
         """Stores what is waiting. What does not fit in the time stays in the spool."""
         deadline = time.monotonic() + FINISH_PATIENCE
-        while self._ingestion.store_next() >= MAX_ROUND_BYTES and time.monotonic() < deadline:
+        while self.store_clicks() == 0 and time.monotonic() < deadline:
             pass
-        return self.copy_totals()
+        return 0
+
+    def _forget_old_batches(self) -> None:
+        """Safe only while the queue is empty, for only then can no old batch come again."""
+        if (now := self._clock()) > self._forget_at:
+            self._clicks.forget_batches(now - BATCH_ID_RETENTION)
+            self._forget_at = now + HOUR
 
 
 class Housekeeping:
@@ -58,7 +66,7 @@ class Housekeeping:
 
     def prune_feed(self) -> float:
         pruned = self._feed.prune(self._clock() - FEED_RETENTION, FEED_PRUNE_STEP)
-        return IDLE_PAUSE if pruned == FEED_PRUNE_STEP else MINUTE
+        return SHORT_PAUSE if pruned == FEED_PRUNE_STEP else MINUTE
 
     def forget_secrets(self) -> float:
         self._secrets.forget_expired(self._clock())

@@ -36,14 +36,13 @@ def _create_links() -> None:
         sa.Column("url", sa.Text, nullable=False),
         sa.Column("expires_at", sa.Double),
         sa.Index("links_by_age", "standing", "created_at", "id"),
+        sa.Index("links_by_id", "id"),
         sa.Index("links_by_fingerprint", "fingerprint"),
         **TABLE_OPTIONS,
     )
     op.create_table(
         "link_counts",
         sa.Column("link_id", ROW_ID, primary_key=True, autoincrement=False),
-        sa.Column("code", exact_text(64), nullable=False),
-        sa.Column("domain_id", sa.Integer, nullable=False),
         sa.Column("clicks", sa.BigInteger, nullable=False),
         sa.Index("link_counts_by_clicks", "clicks", "link_id"),
         **TABLE_OPTIONS,

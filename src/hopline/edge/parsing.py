@@ -1,0 +1,157 @@
+"""Turns the bytes of one connection into requests, within limits. llhttp does the parsing."""
+
+from collections import deque
+
+import httptools
+
+from hopline.edge.messages import HEEDED_HEADERS, Request, Response, plain_text
+
+MAX_HEAD_BYTES = 32 * 1024
+MAX_BODY_BYTES = 16 * 1024
+# Input is parsed this much at a time, which bounds the pipelined requests held for one
+# connection and the time that it can keep the others waiting.
+SLICE_BYTES = 4096
+
+CONTINUE = Response(b"HTTP/1.1 100 Continue\r\n\r\n")
+_MALFORMED = plain_text(400, "The request is not valid HTTP/1.1.")
+_BAD_HOST = plain_text(400, "The request needs one Host header.")
+_BODY_TOO_LARGE = plain_text(413, f"The request's body is over {MAX_BODY_BYTES} bytes.")
+_HEAD_TOO_LARGE = plain_text(431, f"The request's head is over {MAX_HEAD_BYTES} bytes.")
+_COMMA = ord(",")
+
+
+# Looking a header's name up as it is spelt is quicker than folding its case first.
+_key_by_spelling: dict[bytes, str | None] = {}
+_MAX_SPELLINGS = 1024
+_MAX_SPELLING_BYTES = 64
+
+
+def _learn_spelling(name: bytes) -> str | None:
+    key = HEEDED_HEADERS.get(name.lower())
+    if len(name) <= _MAX_SPELLING_BYTES:
+        if len(_key_by_spelling) >= _MAX_SPELLINGS:
+            _key_by_spelling.clear()
+        _key_by_spelling[name] = key
+    return key
+
+
+class _RefusedError(Exception):
+    """Raised in a callback, to stop llhttp."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+class RequestParser:
+    """Appends to `queue` each whole request, or the response that takes the place of one."""
+
+    def __init__(self, queue: deque[Request | Response], peer: bytes, from_proxy: bool) -> None:
+        self._queue = queue
+        self._peer = peer
+        self._from_proxy = from_proxy
+        self._target = bytearray()
+        self.on_url = self._target.extend
+        self._llhttp = httptools.HttpRequestParser(self)
+        self._size = 0
+        self._headers: dict[str, bytes] = {}
+        self._request: Request | None = None  # set once the head is complete
+        self.has_ended = False  # no further request will be read
+
+    @property
+    def is_mid_request(self) -> bool:
+        return bool(self._size or self._target) and not self.has_ended
+
+    def feed(self, data: bytes) -> bytes:
+        """Parses one slice and returns the rest."""
+        rest = b""
+        if self._size + len(data) > SLICE_BYTES:
+            size = min(self._room(), SLICE_BYTES)
+            if size <= 0:
+                self.end(_BODY_TOO_LARGE if self._request else _HEAD_TOO_LARGE)
+            data, rest = data[:size], data[size:]
+        if self.has_ended:
+            return b""
+        self._size += len(data)
+        try:
+            self._llhttp.feed_data(data)
+        except httptools.HttpParserUpgrade:
+            self._decline_upgrade()
+        except httptools.HttpParserCallbackError as error:
+            if not isinstance(error.__context__, _RefusedError):
+                raise
+            self.end(error.__context__.response)
+        except httptools.HttpParserError:
+            self.end(_MALFORMED)
+        return rest
+
+    def end(self, refusal: Response | None = None) -> None:
+        """A refusal takes its turn behind the requests that came before it."""
+        if refusal is not None and not self.has_ended:
+            self._queue.append(refusal)
+        self.has_ended = True
+
+    def release(self) -> None:
+        """llhttp refers back to this object, and the cycle would wait for the collector."""
+        self.end()
+        del self._llhttp
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        try:
+            key = _key_by_spelling[name]
+        except KeyError:
+            key = _learn_spelling(name)
+        if key is not None:
+            headers = self._headers
+            headers[key] = headers[key] + b"," + value if key in headers else value
+
+    def on_headers_complete(self) -> None:
+        llhttp, headers = self._llhttp, self._headers
+        if _COMMA in headers.get("host", b",") and ("host" in headers or self._is_http_1_1()):
+            raise _RefusedError(_BAD_HOST)
+        if "content-length" in headers or "expect" in headers:
+            self._expect_body(headers)
+        # A fresh table takes any trailers, so that they cannot pass for headers.
+        self._headers = {}
+        self._request = Request(
+            llhttp.get_method(),
+            self._target.decode("latin-1"),
+            headers,
+            self._peer,
+            self._from_proxy,
+            llhttp.should_keep_alive(),
+        )
+
+    def on_body(self, part: bytes) -> None:
+        assert self._request
+        self._request.body += part
+        if len(self._request.body) > MAX_BODY_BYTES:
+            raise _RefusedError(_BODY_TOO_LARGE)
+
+    def on_message_complete(self) -> None:
+        assert self._request
+        self._queue.append(self._request)
+        self._request = None
+        self._target.clear()
+        self._size = 0
+        if self._headers:
+            self._headers = {}
+
+    def _room(self) -> int:
+        # The framing of a chunked body may take as many bytes as the body.
+        return MAX_HEAD_BYTES + (2 * MAX_BODY_BYTES if self._request else 0) - self._size
+
+    def _is_http_1_1(self) -> bool:
+        return self._llhttp.get_http_version() != "1.0"
+
+    def _expect_body(self, headers: dict[str, bytes]) -> None:
+        # llhttp has checked that the length is a number, but it may have any count of zeros.
+        if int(headers.get("content-length", b"").strip().lstrip(b"0") or 0) > MAX_BODY_BYTES:
+            raise _RefusedError(_BODY_TOO_LARGE)
+        if "expect" in headers and self._is_http_1_1():
+            self._queue.append(CONTINUE)
+
+    def _decline_upgrade(self) -> None:
+        """The request is answered as HTTP/1.1. What follows it may be another protocol."""
+        if isinstance(request := self._queue[-1], Request):
+            request.keep_alive = False
+        self.end()

@@ -1,0 +1,31 @@
+"""Orders the work of one turn of the event loop: all reads, then all answers, then all writes.
+
+A system call leaves the processor's caches and branch predictors cold. Python runs about twice as
+fast in one stretch as it does between reads and writes.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+
+class Turns:
+    def __init__(self) -> None:
+        # Connections add to these two directly, and call `schedule` unless it `is_scheduled`.
+        self.due: dict[Callable[[], None], None] = {}  # a set that keeps its order
+        self.outbox: dict[asyncio.Transport, bytes] = {}
+        self.is_scheduled = False
+
+    def schedule(self) -> None:
+        self.is_scheduled = True
+        asyncio.get_running_loop().call_soon(self._take)
+
+    def _take(self) -> None:
+        due, self.due = self.due, {}
+        for work in due:
+            work()
+        outbox, self.outbox = self.outbox, {}
+        self.is_scheduled = False
+        if self.due:
+            self.schedule()
+        for transport, data in outbox.items():
+            transport.write(data)

@@ -1,0 +1,58 @@
+import json
+import re
+
+import pytest
+
+from hopline.admin.gate import MAX_BODY_BYTES
+from tests.support.processes import KEY
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize("header", ["", "Bearer", f"Bearer {KEY}x", f"Basic {KEY}", KEY])
+async def test_every_route_needs_a_key(api, header):
+    api.headers["Authorization"] = header
+    paths = (await api.get("/openapi.json")).json()["paths"]
+    routes = [(method, path) for path in paths for method in paths[path]]
+    assert len(routes) >= 8
+    for method, path in routes:
+        response = await api.request(method, path.removeprefix("/api/v1"), content=b"{")
+        assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+
+
+@pytest.mark.parametrize("settings", [{"admin_key": None}])
+async def test_without_an_admin_key_only_the_local_token_opens_the_api(api, tmp_path):
+    token = (tmp_path / "token").read_text().strip()
+    for key, status in [(KEY, 401), ("", 401), (token, 200)]:
+        response = await api.get("/links", headers={"Authorization": f"bearer {key}"})
+        assert response.status_code == status
+
+
+@pytest.mark.parametrize("settings", [{"base_url": "https://example.com/s/"}])
+async def test_probes_are_open_with_or_without_the_base_path(api):
+    del api.headers["Authorization"]
+    for path in ("/-/health", "/-/ready", "/s/-/health", "/s/-/ready"):
+        assert (await api.get(f"http://admin{path}")).status_code == 200
+
+
+async def test_a_body_over_the_limit_is_refused_declared_or_not(api):
+    async def undeclared():
+        for _ in range(17):
+            yield b" " * 2**20
+
+    for content in (b" " * (MAX_BODY_BYTES + 1), undeclared()):
+        assert (await api.post("/links", content=content)).json()["status"] == 413
+
+
+async def test_unknown_routes_and_methods_are_problems_and_nothing_is_cacheable(api):
+    responses = [await api.get("/links"), await api.get("/nothing"), await api.put("/stats")]
+    assert [response.json().get("status") for response in responses] == [None, 404, 405]
+    assert {response.headers["cache-control"] for response in responses} == {"no-store"}
+
+
+async def test_the_openapi_document_defines_all_that_it_refers_to(api):
+    document = (await api.get("/openapi.json")).json()
+    references = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document)))
+    assert (
+        {"NewLink", "LinkView", "Problem"} <= references <= set(document["components"]["schemas"])
+    )

@@ -1,0 +1,275 @@
+"""The races between an edge's cache and the database, each forced by pausing a real read."""
+
+import asyncio
+import threading
+
+import pytest
+
+from hopline.accounts.model import OPERATOR
+from hopline.caching import filter as code_filter
+from hopline.caching import follower, loader
+from hopline.caching.model import Miss
+from hopline.caching.service import LinkCache
+from hopline.caching.sql import SqlChangeFeed, SqlRedirectSource
+from hopline.errors import UnavailableError
+from tests.support.links import create, draft
+from tests.support.waiting import PATIENCE, soon
+
+pytestmark = pytest.mark.anyio
+
+OLD, NEW = "https://example.com/old", "https://example.com/new"
+
+
+class Tap:
+    """Stands before one method of a store, to record its calls, fail them or hold their results."""
+
+    def __init__(self, store, name):
+        self.calls = []
+        self.is_down = False
+        self.is_holding = False
+        self._open = threading.Event()
+        self._open.set()
+        self._method = getattr(store, name)
+        setattr(store, name, self)
+
+    def __call__(self, *arguments):
+        if self.is_down:
+            raise UnavailableError("down")
+        was_open = self._open.is_set()
+        result = self._method(*arguments)
+        self.calls.append(arguments)
+        if not was_open:
+            self.is_holding = True
+            self._open.wait(PATIENCE)
+        return result
+
+    def hold(self):
+        self.is_holding = False
+        self._open.clear()
+
+    def release(self):
+        self._open.set()
+
+
+class Edge:
+    def __init__(self, database, clock):
+        source, feed = SqlRedirectSource(database), SqlChangeFeed(database)
+        source.is_local = feed.is_local = False  # a read can only be held in a thread
+        self.loads = Tap(source, "load")
+        self.walks = Tap(source, "keys_after")
+        self.feed_reads = Tap(feed, "starting_at")
+        self.cache = LinkCache(source, feed, 10**7, clock)
+        self._clock = clock
+
+    async def start(self):
+        await self.cache.start()
+        self.task = asyncio.create_task(self.cache.run())
+
+    def look_up(self, code):
+        """Begins at once. The future gets the target or the miss."""
+        future = asyncio.get_running_loop().create_future()
+
+        def settle(found):
+            future.set_result(found if isinstance(found, Miss) else found.url.decode())
+
+        if redirect := self.cache.get((0, code), self._clock()):
+            settle(redirect)
+        else:
+            self.cache.fetch((0, code), settle)
+        return future
+
+    async def filter_built(self):
+        while True:
+            loads = len(self.loads.calls)
+            await self.look_up("no-such-code")
+            if len(self.loads.calls) == loads:
+                return
+
+    async def feed_read(self):
+        reads = len(self.feed_reads.calls)
+        await soon(lambda: len(self.feed_reads.calls) > reads + 2)
+
+
+@pytest.fixture
+def database(sqlite):
+    return sqlite
+
+
+@pytest.fixture
+async def unstarted(database, clock, monkeypatch):
+    monkeypatch.setattr("hopline.caching.reader.DEADLINE", PATIENCE)
+    edge = Edge(database, clock)
+    yield edge
+    edge.task.cancel()
+    for tap in (edge.loads, edge.walks, edge.feed_reads):
+        tap.release()
+    with pytest.raises(asyncio.CancelledError):
+        await edge.task
+
+
+@pytest.fixture
+async def edge(unstarted, links):
+    await create(links, OLD, code="a")
+    await unstarted.start()
+    await unstarted.filter_built()
+    unstarted.loads.calls.clear()
+    return unstarted
+
+
+async def test_misses_of_one_turn_share_a_query_and_later_hits_need_none(edge, links):
+    await create(links, NEW, code="b")
+    await edge.feed_read()
+    assert await asyncio.gather(*map(edge.look_up, "abab")) == [OLD, NEW, OLD, NEW]
+    assert await edge.look_up("a") == OLD
+    assert [sorted(keys) for (keys,) in edge.loads.calls] == [[(0, "a"), (0, "b")]]
+
+
+async def test_a_request_joins_a_load_that_is_under_way(edge):
+    edge.loads.hold()
+    first = edge.look_up("a")
+    await soon(lambda: edge.loads.is_holding)
+    second = edge.look_up("a")
+    edge.loads.release()
+    assert (await first, await second, len(edge.loads.calls)) == (OLD, OLD, 1)
+
+
+async def test_an_edit_is_live_after_one_read_of_the_feed(edge, links):
+    assert follower.POLL_INTERVAL <= 0.25
+    await edge.look_up("a")
+    await links.edit("a", {"url": NEW})
+    await edge.feed_read()
+    assert await edge.look_up("a") == NEW
+    await links.delete("a")
+    await edge.feed_read()
+    assert await edge.look_up("a") is Miss.ABSENT
+
+
+async def test_a_slow_load_cannot_bring_back_an_old_row(edge, links):
+    edge.loads.hold()
+    early = edge.look_up("a")
+    await soon(lambda: edge.loads.is_holding)
+    await links.edit("a", {"url": NEW})
+    await edge.feed_read()
+    late = edge.look_up("a")
+    edge.loads.release()
+    assert (await early, await late, await edge.look_up("a")) == (OLD, NEW, NEW)
+
+
+async def test_an_absence_is_not_believed_of_a_load_that_began_before_the_request(edge, links):
+    await links.delete("a")
+    await edge.feed_read()
+    edge.feed_reads.hold()
+    edge.loads.hold()
+    early = edge.look_up("a")
+    await soon(lambda: edge.loads.is_holding and edge.feed_reads.is_holding)
+    await create(links, NEW, code="a")
+    late = edge.look_up("a")
+    edge.loads.release()
+    assert (await early, await late) == (Miss.ABSENT, NEW)
+
+
+async def test_the_filter_is_not_believed_of_a_feed_read_that_began_before_the_request(edge, links):
+    edge.feed_reads.hold()
+    await soon(lambda: edge.feed_reads.is_holding)
+    await create(links, NEW, code="b")
+    found = edge.look_up("b")
+    edge.feed_reads.release()
+    assert await found == NEW
+
+
+async def test_a_link_behind_a_long_backlog_of_changes_is_found(edge, links, monkeypatch):
+    monkeypatch.setattr(follower, "PAGE", 3)
+    edge.feed_reads.hold()
+    await soon(lambda: edge.feed_reads.is_holding)
+    await links.create_many(OPERATOR, [draft(NEW, f"b{n}") for n in range(20)])
+    found = edge.look_up("b19")
+    edge.feed_reads.release()
+    assert await found == NEW
+
+
+async def test_unknown_codes_share_a_feed_read_and_stay_off_the_links(edge):
+    edge.feed_reads.hold()
+    await soon(lambda: edge.feed_reads.is_holding)
+    reads = len(edge.feed_reads.calls)
+    scan = asyncio.gather(*(edge.look_up(f"x{n}") for n in range(1000)))
+    edge.feed_reads.release()
+    assert set(await scan) == {Miss.ABSENT}
+    assert len(edge.feed_reads.calls) - reads <= 2
+    assert edge.loads.calls == []
+
+
+async def test_links_are_found_while_the_filter_is_being_built_and_after(unstarted, links):
+    edge = unstarted
+    await create(links, OLD, code="m")
+    edge.walks.hold()
+    await edge.start()
+    await soon(lambda: edge.walks.is_holding)
+    assert await edge.look_up("m") == OLD
+    await create(links, NEW, code="a")  # sorts before where the walk has got to
+    await edge.feed_read()
+    edge.walks.release()
+    await edge.filter_built()
+    assert await edge.look_up("a") == NEW
+
+
+async def test_a_filter_that_fills_up_is_built_larger(unstarted, links, monkeypatch):
+    monkeypatch.setattr(code_filter, "MIN_CAPACITY", 10)
+    edge = unstarted
+    await edge.start()
+    await edge.filter_built()
+    codes = [f"b{n}" for n in range(1000)]
+    await links.create_many(OPERATOR, [draft(NEW, code) for code in codes])
+    await edge.feed_read()
+    await edge.filter_built()
+    assert set(await asyncio.gather(*map(edge.look_up, codes))) == {NEW}
+
+
+async def test_an_edge_behind_the_pruned_end_of_the_feed_reloads(edge, links, database, clock):
+    await edge.look_up("a")
+    edge.feed_reads.hold()
+    await soon(lambda: edge.feed_reads.is_holding)
+    await links.edit("a", {"url": NEW})
+    await create(links, NEW, code="b")
+    await create(links, NEW, code="c")
+    SqlChangeFeed(database).prune(before=clock.now + 1, limit=100)
+    edge.feed_reads.release()
+    assert await edge.look_up("b") == NEW
+    assert await edge.look_up("a") == NEW
+
+
+async def test_an_old_entry_is_served_while_it_is_refreshed(edge, database, clock):
+    await edge.look_up("a")
+    with database.writing() as connection:
+        connection.exec_driver_sql("UPDATE links SET url = ?", (NEW,))
+    assert await edge.look_up("a") == OLD
+    clock.now += loader.REFRESH_AFTER + 1
+    assert edge.look_up("a").result() == OLD
+    await soon(lambda: edge.look_up("a").result() == NEW)
+    assert len(edge.loads.calls) == 2
+
+
+async def test_an_outage_is_never_an_absence_and_memory_still_serves(edge, links, clock):
+    await create(links, NEW, code="b")
+    await edge.look_up("a")
+    edge.loads.is_down = edge.feed_reads.is_down = True
+    clock.now += 10**6
+    found = [await edge.look_up(code) for code in ("a", "b", "unknown", "a")]
+    assert found == [OLD, Miss.UNAVAILABLE, Miss.UNAVAILABLE, OLD]
+    assert edge.cache.is_ready
+    edge.loads.is_down = edge.feed_reads.is_down = False
+    assert [await edge.look_up(code) for code in ("b", "unknown")] == [NEW, Miss.ABSENT]
+
+
+async def test_a_frozen_database_is_an_outage_and_gets_no_more_queries(edge, monkeypatch):
+    monkeypatch.setattr("hopline.caching.reader.DEADLINE", 0.05)
+    edge.loads.hold()
+    assert [await edge.look_up("a") for _ in range(3)] == [Miss.UNAVAILABLE] * 3
+    await soon(lambda: edge.loads.is_holding)
+    assert len(edge.loads.calls) == 1
+
+
+@pytest.mark.parametrize(("waiting_in", "code"), [(loader, "a"), (follower, "unknown")])
+async def test_waiting_requests_are_capped(edge, monkeypatch, waiting_in, code):
+    monkeypatch.setattr(waiting_in, "MAX_WAITERS", 5)
+    found = await asyncio.gather(*(edge.look_up(code) for _ in range(8)))
+    assert [each is Miss.UNAVAILABLE for each in found] == [False] * 5 + [True] * 3

@@ -1,0 +1,51 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hopline.caching.memory import ENTRY_OVERHEAD, Entry, MemoryCache
+from hopline.links.model import Redirect
+
+
+def entry(size=0):
+    return Entry(Redirect(1, b"x" * size, None), refresh_at=0)
+
+
+def test_a_scan_of_cold_codes_does_not_push_out_hot_ones():
+    cache = MemoryCache(100 * ENTRY_OVERHEAD)
+    hot = [(0, f"hot{n}") for n in range(50)]
+    for key in hot:
+        cache.put(key, entry())
+        cache.get(key)
+    cache.put(hot[0], entry())
+    for n in range(10_000):
+        cache.put((0, f"cold{n}"), entry())
+    assert all(cache.get(key) for key in hot)
+    assert 90 < len(cache) < 100
+
+
+def test_links_that_have_cooled_give_way_to_new_hot_ones():
+    cache = MemoryCache(100 * ENTRY_OVERHEAD)
+    for n in range(1000):
+        cache.put((0, str(n)), entry())
+        cache.get((0, "0"))
+        cache.get((0, str(n)))
+    assert [bool(cache.get((0, code))) for code in ("0", "1", "999")] == [True, False, True]
+
+
+@given(st.lists(st.tuples(st.sampled_from("ppgd"), st.integers(0, 9), st.integers(0, 3000))))
+def test_it_keeps_its_budget_and_never_returns_a_replaced_entry(steps):
+    budget, latest = 6000, {}
+    cache = MemoryCache(budget)
+    for action, number, size in steps:
+        key = (0, str(number))
+        if action == "p":
+            cache.put(key, new := entry(size))
+            latest[key] = new
+        elif action == "d":
+            cache.drop(key)
+            latest.pop(key, None)
+        else:
+            found = cache.get(key)
+            assert found is None or found is latest[key]
+    held = list(filter(None, map(cache.get, latest)))
+    assert len(held) == len(cache)
+    assert sum(ENTRY_OVERHEAD + len(each.redirect.url) for each in held) <= budget

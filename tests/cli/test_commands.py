@@ -1,0 +1,91 @@
+import json
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.processes import KEY, Server, run
+from tests.support.waiting import eventually
+
+URL = "https://example.com/open?token=ab%2fcd%2Bef&size[]=s#doc/Ab+Cd=="
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("cli")
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with Server(folder) as server:
+        yield server
+
+
+def test_a_newcomer_shortens_visits_and_sees_the_click(server, folder):
+    done = run("shorten", URL, cwd=folder)
+    short_url = done.stdout.removesuffix("\n")
+    origin, _, code = short_url.rpartition("/")
+    assert (done.returncode, done.stderr, origin) == (0, "", f"http://localhost:{server.port}")
+    assert server.visit(f"/{code}").location == URL
+    eventually(lambda: server.stats(code)["clicks"])
+    lines = run("stats", short_url, cwd=folder).stdout.splitlines()
+    assert [line.split() for line in lines] == [["clicks", "1"], ["visitors", "1"], ["bots", "0"]]
+    later = run("stats", code, "--json", "--from", "2999-01-01", cwd=folder)
+    assert json.loads(later.stdout)["clicks"] == 0
+
+
+def test_a_remote_server_is_named_by_url_and_key(server, tmp_path):
+    remote = {"cwd": tmp_path, "url": server.admin_url, "key": KEY}
+    options = ["--code", "活动", "--expires-at", "2999-01-01T08:00+08:00", "--json"]
+    link = json.loads(run("shorten", URL, *options, **remote).stdout)
+    assert (link["code"], link["expires_at"]) == ("活动", "2999-01-01T00:00:00Z")
+    assert run("stats", link["short_url"], **remote).returncode == 0
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_failure_is_one_line_on_standard_error_and_status_1(server, folder):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nobody = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        for arguments, settings, message in [
+            (["shorten", "ftp://example.com"], {}, "url must start with http"),
+            (["shorten", URL, "--code", "a\x1b[2J"], {}, r"cannot hold '\x1b'"),
+            (["stats", "unknown"], {}, "No link has this code"),
+            (["stats"], {"key": "x" * 20}, "valid key"),
+            (["stats"], {"url": server.admin_url}, "HOPLINE_KEY"),
+            (["stats"], {"url": nobody, "key": KEY}, "no answer from"),
+            (["stats"], {"url": f"http://127.0.0.1:{server.port}", "key": KEY}, "admin port"),
+            (["stats", "--data", "mistyped"], {}, "no data folder mistyped"),
+        ]:
+            done = run(*arguments, cwd=folder, **settings)
+            assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+            assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", [["shorten"], ["nothing"], ["shorten", URL, "--expires-at", "soon"]]
+)
+def test_wrong_usage_is_status_2(tmp_path, arguments):
+    assert run(*arguments, cwd=tmp_path).returncode == 2
+
+
+def test_commands_work_with_no_server_even_several_at_once(tmp_path):
+    def shorten(number):
+        return run("shorten", f"example.com/{number}", cwd=tmp_path).stdout.strip()
+
+    with ThreadPoolExecutor(3) as threads:
+        short_urls = list(threads.map(shorten, range(3)))
+    with Server(tmp_path) as server:
+        paths = [short_url.removeprefix("http://localhost:8080") for short_url in short_urls]
+        locations = [server.visit(path).location for path in paths]
+        assert locations == [f"https://example.com/{number}" for number in range(3)]
+        server.kill()
+    assert shorten(0) == short_urls[0]
+
+
+def test_help_does_not_load_the_server():
+    program = "import sys, hopline.cli.app; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {"fastapi", "duckdb", "sqlalchemy", "pydantic"}.isdisjoint(loaded)

@@ -1,0 +1,40 @@
+import pytest
+
+from hopline.clicks.enrichment import SALT_LIFETIME, Enricher, referrer_host
+from hopline.clock import DAY
+from hopline.storage.secrets import SqlSecrets
+from tests.support.clicks import NOON, batch, click
+
+
+def visitor(enricher, **fields):
+    return enricher.enrich(batch(click(**fields))).visitors
+
+
+def test_a_visitor_is_an_address_and_a_browser_for_one_day(enricher, sqlite, clock):
+    another_worker = Enricher(SqlSecrets(sqlite), clock)
+    assert visitor(enricher) == visitor(another_worker, link_id=2, time=NOON + DAY / 2 - 1)
+    others = [{}, {"time": NOON + DAY / 2}, {"address": "2001:db8::1"}, {"agent": b"Mozilla/4"}]
+    assert len({visitor(enricher, **fields) for fields in others}) == 4
+
+
+def test_a_visitor_cannot_be_recomputed_once_the_salt_is_forgotten(enricher, sqlite, clock):
+    before = visitor(enricher)
+    SqlSecrets(sqlite).forget_expired(clock.now + SALT_LIFETIME)
+    assert visitor(Enricher(SqlSecrets(sqlite), clock)) != before
+
+
+@pytest.mark.parametrize(
+    ("referrer", "host"),
+    [
+        (b"https://News.Example.org:8443/story?id=1", "news.example.org"),
+        (b"https://me:secret@example.org/", "example.org"),
+        (b"android-app://com.google.android.gm/", "com.google.android.gm"),
+        ("https://bücher.example/".encode(), "xn--bcher-kva.example"),
+        (b"", ""),
+        (b"not a url", ""),
+        (b"https://<script>/", ""),
+        (b"https://\xff\xfe/", ""),
+    ],
+)
+def test_only_the_host_of_a_referrer_is_kept(referrer, host):
+    assert referrer_host(referrer) == host

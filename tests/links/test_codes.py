@@ -1,0 +1,78 @@
+import pytest
+
+from hopline.errors import InvalidError
+from hopline.links.codes import CodeRules
+
+RULES = CodeRules(generated_length=7, reserved_words=["Brand"])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "a",
+        "a" * 64,
+        "v1.2_b-3",
+        "活动",
+        "二〇二七",
+        "हिन्दी",
+        "٣",
+        "🎉",
+        "👩🏽‍💻",
+        "🇨🇳",
+        "1️⃣",
+        "❤️",
+        "--",
+    ],
+)
+def test_a_custom_code_may_be_in_any_script_and_is_found_in_a_path(code):
+    assert RULES.check_custom(code) == code
+    assert RULES.in_path(code) == (code,)
+
+
+def test_a_code_is_composed_before_it_is_measured():
+    assert RULES.check_custom("e\u0301" * 64) == "é" * 64
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("", "1 to 64"),
+        ("a" * 65, "1 to 64"),
+        ("sale?x=1", r"'\?'"),
+        ("a b", r"U\+0020"),
+        ("a/b", "'/'"),
+        ("a+", r"'\+'"),
+        ("a\x00", r"U\+0000"),
+        ("a\u202eb", r"U\+202E"),
+        ("活动。", "'。'"),
+        (".a", "start or end"),
+        ("a.", "start or end"),
+        ("Admin", "'Admin', which is a reserved"),
+        ("ROBOTS.TXT", "reserved"),
+        ("-", "reserved"),
+        ("bRAND", "reserved"),
+    ],
+)
+def test_a_refusal_names_the_character_or_the_word(code, reason):
+    with pytest.raises(InvalidError, match=reason):
+        RULES.check_custom(code)
+
+
+@pytest.mark.parametrize(
+    ("path", "codes"),
+    [
+        ("promo/", ("promo",)),
+        ("promo.", ("promo",)),
+        ("promo).", ("promo",)),
+        ("promo。回T退订", ("promo",)),
+        ("cafe\u0301", ("café",)),
+        ("aZ3k9Qx回T退订", ("aZ3k9Qx回T退订", "aZ3k9Qx")),
+        ("aZ3k9Qx" + "长" * 100, ("aZ3k9Qx",)),
+        ("promo回T退订", ("promo回T退订",)),
+        ("", ()),
+        ("...", ()),
+        ("a" * 65, ()),
+    ],
+)
+def test_text_that_sticks_to_a_code_is_cut_off(path, codes):
+    assert RULES.in_path(path) == codes

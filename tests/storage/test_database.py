@@ -1,0 +1,46 @@
+from contextlib import closing
+
+import pytest
+
+from hopline.errors import UnavailableError
+from hopline.storage.database import SqliteDatabase
+from hopline.storage.migrations import migrate
+from hopline.storage.secrets import SqlSecrets
+
+
+def test_sqlite_syncs_every_commit(sqlite):
+    with sqlite.reading() as connection:
+        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+
+def test_a_transaction_that_raises_leaves_nothing(database):
+    def fail():
+        with database.writing() as connection:
+            connection.exec_driver_sql("DELETE FROM counters")
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        fail()
+    with database.reading() as connection:
+        assert connection.exec_driver_sql("SELECT count(*) FROM counters").scalar() == 1
+
+
+def test_a_damaged_file_is_an_outage(tmp_path):
+    (tmp_path / "links.db").write_bytes(b"not a database" * 1000)
+    with (
+        closing(SqliteDatabase(tmp_path / "links.db")) as database,
+        pytest.raises(UnavailableError),
+    ):
+        migrate(database)
+
+
+def test_a_secret_stays_until_it_has_expired(database):
+    secrets = SqlSecrets(database)
+    lasting, passing = secrets.secret("lasting"), secrets.secret("passing", expires_at=100)
+    assert lasting != passing
+    secrets.forget_expired(99)
+    assert secrets.secret("passing") == passing
+    secrets.forget_expired(100)
+    assert secrets.secret("passing") != passing
+    assert secrets.secret("lasting") == lasting

@@ -1,0 +1,130 @@
+"""Runs the real `hopline` command."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from urllib.parse import urlsplit
+
+import httpx
+import psutil
+
+from tests.support.visitors import visit
+from tests.support.waiting import PATIENCE, eventually
+
+KEY = "a-key-for-the-tests-only"
+HOPLINE = (sys.executable, "-m", "hopline")
+
+
+def environment(**settings):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("HOPLINE_")}
+    return inherited | {f"HOPLINE_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def run(*arguments, cwd, **settings):
+    return subprocess.run(
+        [*HOPLINE, *map(str, arguments)],
+        cwd=cwd,
+        env=environment(**settings),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+
+
+class Server:
+    """`hopline serve` or `hopline edge` on ports of the system's choosing."""
+
+    def __init__(self, folder, role="serve", command=HOPLINE, **settings):
+        self.data = folder / "hopline-data"
+        name = f"{role}-{uuid.uuid4().hex[:6]}"
+        self._log, self._output = folder / f"{name}.log", folder / f"{name}.out"
+        defaults = {
+            "port": 0,
+            "admin_port": 0,
+            "workers": 1,
+            "admin_key": KEY,
+            "log_level": "debug",
+        }
+        with self._log.open("w") as log, self._output.open("w") as output:
+            self.process = subprocess.Popen(
+                [*command, role],
+                cwd=folder,
+                env=environment(**defaults | settings),
+                stdout=output,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.api = httpx.Client(
+            headers={"Authorization": f"Bearer {KEY}"}, timeout=PATIENCE, trust_env=False
+        )
+
+    def __enter__(self):
+        try:
+            [serving] = eventually(self._serving)
+        except BaseException:
+            self.kill()
+            raise
+        self.port = urlsplit(serving["public"]).port
+        if "admin" in serving:
+            self.admin_url = serving["admin"]
+            self.admin_port = urlsplit(self.admin_url).port
+            self.api.base_url = f"{self.admin_url}/api/v1"
+        return self
+
+    def __exit__(self, *error):
+        self.api.close()
+        try:
+            self.stop()
+        finally:
+            self.kill()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    def events(self, name):
+        lines = [line for line in self.log.splitlines(keepends=True) if line.endswith("}\n")]
+        return [event for event in map(json.loads, lines) if event["event"] == name]
+
+    def children(self, role):
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if role in child.cmdline():
+                    found.append(child)
+        return found
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(PATIENCE)
+
+    def kill(self):
+        """`kill -9` for all of its processes at once."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait(PATIENCE)
+
+    def create(self, url=None, **fields):
+        url = url or f"https://example.com/{uuid.uuid4()}"
+        response = self.api.post("/links", json={"url": url, **fields})
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def visit(self, path, method="GET", body=b"", **headers):
+        return visit(self.port, path, method, body, **headers)
+
+    def stats(self, code=None):
+        return self.api.get(f"/links/{code}/stats" if code else "/stats").raise_for_status().json()
+
+    def _serving(self):
+        assert self.process.poll() is None, self.log
+        return self.events("serving")
