@@ -68,7 +68,7 @@ class FeedFollower:
 
     async def catch_up(self) -> bool:
         try:
-            while await self._read_page():
+            while await self._read_page():  # noqa: ASYNC110 - a turn for visitors, not a wait
                 await asyncio.sleep(0)
         except UnavailableError as error:
             self._outage.failed(error)

@@ -97,8 +97,9 @@ class Loader:
                 self._memory.drop(key)
             elif key in self._unchanged:
                 self._memory.put(key, Entry(redirect, refresh_at))
-                waiters.extend(self._wanted.pop(key, ()))
-            self._tell(waiters, redirect or Miss.ABSENT)
+                if key in self._wanted:
+                    waiters.extend(self._wanted.pop(key))
+            self._tell(waiters, Miss.ABSENT if redirect is None else redirect)
 
     def _tell(self, waiters: list[Waiter], result: Redirect | Miss) -> None:
         self._waiting -= len(waiters)

@@ -22,6 +22,7 @@ class LinkCache:
         self._filter = CodeFilter(source)
         self._loader = Loader(source, self._memory, clock)
         self._follower = FeedFollower(feed, self._apply, self._reset)
+        self._updates = 0  # times that the feed has brought news
 
     def get(self, key: LinkKey, now: float) -> Redirect | None:
         """What memory holds, however old. An old entry is refreshed in the background."""
@@ -39,7 +40,8 @@ class LinkCache:
             self._loader.load(key, waiter)
         else:
             # The filter may lag behind a creation that has just been acknowledged.
-            self._follower.after_next_read(partial(self._ask_filter_again, key, waiter))
+            check = partial(self._ask_filter_again, key, waiter, self._updates)
+            self._follower.after_next_read(check)
 
     @property
     def is_ready(self) -> bool:
@@ -59,15 +61,18 @@ class LinkCache:
     async def run(self) -> None:
         await asyncio.gather(self._follower.run(), self._loader.run(), self._filter.run())
 
-    def _ask_filter_again(self, key: LinkKey, waiter: Waiter, feed_was_read: bool) -> None:
+    def _ask_filter_again(
+        self, key: LinkKey, waiter: Waiter, updates: int, feed_was_read: bool
+    ) -> None:
         if not feed_was_read:
             waiter(Miss.UNAVAILABLE)
-        elif self._filter.may_hold(key):
+        elif updates != self._updates and self._filter.may_hold(key):
             self._loader.load(key, waiter)
         else:
             waiter(Miss.ABSENT)
 
     def _apply(self, changes: Sequence[Change]) -> None:
+        self._updates += 1
         keys = [change.key for change in changes]
         self._filter.add(keys)
         for key in keys:
@@ -75,6 +80,7 @@ class LinkCache:
             self._loader.distrust(key)
 
     def _reset(self) -> None:
+        self._updates += 1
         self._filter.forget()
         self._memory.clear()
         self._loader.distrust_all()

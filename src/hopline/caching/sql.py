@@ -89,9 +89,11 @@ class SqlChangeFeed:
         return list(itertools.starmap(Change, rows))
 
     def prune(self, before: float, limit: int) -> int:
-        oldest = self.starting_at(0, limit + 1)[:-1]
-        old = list(itertools.takewhile(lambda change: change.made_at < before, oldest))
-        if old:
-            with self._database.writing() as connection:
-                connection.execute(changes.delete().where(changes.c.position <= old[-1].position))
-        return len(old)
+        oldest = sa.select(changes).order_by(changes.c.position).limit(limit + 1).subquery()
+        first_recent = sa.func.min(sa.case((oldest.c.made_at >= before, oldest.c.position)))
+        first_kept = sa.select(sa.func.coalesce(first_recent, sa.func.max(oldest.c.position)))
+        with self._database.writing() as connection:
+            position = connection.scalar(first_kept)
+            return connection.execute(
+                changes.delete().where(changes.c.position < position)
+            ).rowcount

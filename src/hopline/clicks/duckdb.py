@@ -221,8 +221,8 @@ def _number(cursor: duckdb.DuckDBPyConnection, kind: str, **columns: Column) -> 
     look_up = f"SELECT {number} FROM wanted JOIN {table} USING ({names}) ORDER BY place"
     if len(rows := cursor.execute(look_up).fetchall()) < count:
         cursor.execute(
-            f"INSERT INTO {table} BY NAME "
-            f"SELECT (SELECT max({number}) FROM {table}) + row_number() OVER () AS {number}, {names} "
+            f"INSERT INTO {table} BY NAME SELECT {names}, "
+            f"(SELECT max({number}) FROM {table}) + row_number() OVER () AS {number} "
             f"FROM wanted ANTI JOIN {table} USING ({names})"
         )
         rows = cursor.execute(look_up).fetchall()

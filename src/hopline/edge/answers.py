@@ -92,10 +92,12 @@ class Answers:
         try:
             if isinstance(found, Redirect):
                 reply(self._visit(request, found, self._clock()))
-            elif found is Miss.ABSENT:
+            elif found is Miss.UNAVAILABLE:
+                reply(self._pages.notice(Notice.unavailable, request))
+            elif other_codes:
                 self._try_codes(request, other_codes, reply)
             else:
-                reply(self._pages.notice(Notice.unavailable, request))
+                reply(self._pages.notice(Notice.not_found, request))
         except Exception:
             log.exception("request failed")
             reply(FAILED)

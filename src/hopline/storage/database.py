@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,8 @@ class Database:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._driver = engine.dialect.loaded_dbapi
+        # Idle connections of `fetch`, one for each caller at most. The pool costs more than a read.
+        self._kept: list[sa.PoolProxiedConnection] = []
 
     def fetch(self, query: sa.Select[Any], parameters: Sequence[object]) -> list[tuple[Any, ...]]:
         """Runs a prepared query straight on the driver, which saves most of a small read's cost.
@@ -44,17 +46,19 @@ class Database:
         `query` must be an object that is used again, with `parameters` in the order of its SQL.
         """
         sql = compiled(self._engine.dialect, query)
+        connection = None
         try:
-            with closing(self._engine.raw_connection()) as connection:
-                try:
-                    cursor = connection.cursor()
-                    cursor.execute(sql, parameters)
-                    return list(cursor.fetchall())
-                except self._driver.Error:
-                    connection.invalidate()
-                    raise
+            connection = self._kept_connection()
+            cursor = connection.cursor()
+            cursor.execute(sql, parameters)
+            rows = list(cursor.fetchall())
+            connection.rollback()
         except (self._driver.Error, sa.exc.TimeoutError) as error:
+            if connection is not None:
+                connection.invalidate()
             raise UnavailableError(_DOWN) from error
+        self._kept.append(connection)
+        return rows
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -74,7 +78,15 @@ class Database:
             yield connection
 
     def close(self) -> None:
+        while self._kept:
+            self._kept.pop().close()
         self._engine.dispose()
+
+    def _kept_connection(self) -> sa.PoolProxiedConnection:
+        try:
+            return self._kept.pop()
+        except IndexError:
+            return self._engine.raw_connection()
 
 
 class SqliteDatabase(Database):

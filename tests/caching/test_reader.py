@@ -1,0 +1,25 @@
+import threading
+import time
+
+import pytest
+
+from hopline.caching import reader
+from hopline.caching.reader import StoreReader
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_server_is_never_read_on_the_loop():
+    assert await StoreReader(is_local=False).read(threading.get_ident) != threading.get_ident()
+
+
+async def test_a_local_file_leaves_the_loop_once_it_has_been_slow(monkeypatch):
+    monkeypatch.setattr(reader, "PENALTY", 10_000)
+    local = StoreReader(is_local=True)
+
+    def slow_read():
+        time.sleep(2 * reader.SLOW_READ)
+        return threading.get_ident()
+
+    assert await local.read(slow_read) == threading.get_ident()
+    assert await local.read(threading.get_ident) != threading.get_ident()

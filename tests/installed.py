@@ -1,0 +1,14 @@
+"""Checks a copy of Hopline that was installed elsewhere: `python -m tests.installed PROGRAM`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.processes import Server
+from tests.support.waiting import eventually
+
+with tempfile.TemporaryDirectory() as folder, Server(Path(folder), command=sys.argv[1:]) as server:
+    link = server.create()
+    assert server.visit(f"/{link['code']}").location == link["url"]
+    assert "No link here" in server.visit("/unknown").text
+    eventually(lambda: server.stats()["clicks"] == 1)
