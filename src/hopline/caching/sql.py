@@ -55,7 +55,7 @@ def _redirects(size: int) -> sa.Select[Any]:
 
 @functools.lru_cache(maxsize=4)
 def _keys_after(limit: int) -> sa.Select[Any]:
-    code, domain_id = sa.bindparam("code"), sa.bindparam("domain_id")
+    code, domain_id = sa.bindparam("code", ""), sa.bindparam("domain_id", 0)
     return _first(
         limit,
         sa.select(links.c.domain_id, links.c.code)
