@@ -4,6 +4,7 @@ import itertools
 import random
 import string
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,6 +124,25 @@ def _feed_reads_under_scan(bench, codes_file):
     return server.event("stopped")["feed_reads"] / seconds
 
 
+def edits(bench):
+    """The real time from an edit's answer to the new target on a busy edge."""
+    with bench.stock.serve(bench.links) as server, ThreadPoolExecutor(1) as thread:
+        code = bench.stock.codes(bench.links)[0]
+        load = thread.submit(bench.visit, server, bench.links, "log-uniform")
+        delays = []
+        while not load.done():
+            url = f"https://www.example.com/edit/{len(delays)}"
+            server.api.patch(f"/links/{code}", json={"url": url}).raise_for_status()
+            began = time.monotonic()
+            while server.location(code) != url and time.monotonic() - began < 10:
+                time.sleep(0.002)
+            delays.append(time.monotonic() - began)
+        load.result()
+    name = f"slowest of {len(delays)} edits to show on a busy edge"
+    report.note("Edits:")
+    report.figure(name, max(delays) * 1e3, " ms", 1000)
+
+
 def creation(bench):
     for size in (bench.links, 20 * bench.links):
         with bench.stock.serve(size) as server:
@@ -161,5 +181,5 @@ def _compare_clicks(stored, rounds):
 
 SCENARIOS = {
     scenario.__name__: scenario
-    for scenario in (cached, fastapi, memory, uncached, unknown, creation)
+    for scenario in (cached, fastapi, memory, uncached, unknown, edits, creation)
 }

@@ -170,6 +170,9 @@ class Hopline(Server):
         events = [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
         return next((event for event in reversed(events) if event["event"] == name), None)
 
+    def location(self, code):
+        return self.api.head(f"http://127.0.0.1:{self.port}/{code}").headers.get("location")
+
     def stored_clicks(self):
         stats = self.api.get("/stats").raise_for_status().json()
         return stats["clicks"] + stats["bots"]

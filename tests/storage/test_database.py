@@ -9,7 +9,7 @@ from hopline.storage.secrets import SqlSecrets
 
 
 def test_sqlite_syncs_every_commit(sqlite):
-    with sqlite.reading() as connection:
+    with sqlite.writing() as connection:
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
 

@@ -55,7 +55,8 @@ def _redirects(size: int) -> sa.Select[Any]:
 
 @functools.lru_cache(maxsize=4)
 def _keys_after(limit: int) -> sa.Select[Any]:
-    code, domain_id = sa.bindparam("code", ""), sa.bindparam("domain_id", 0)
+    code = sa.bindparam("code", type_=sa.String())
+    domain_id = sa.bindparam("domain_id", type_=sa.Integer())
     return _first(
         limit,
         sa.select(links.c.domain_id, links.c.code)

@@ -10,10 +10,10 @@ class Alphabet:
 
     def write(self, number: int, length: int = 1) -> str:
         """Padded with zeros in front, to `length` characters at least."""
-        text = ""
+        text, base, digits = "", self.base, self.digits
         while number:
-            number, digit = divmod(number, self.base)
-            text = self.digits[digit] + text
+            text = digits[number % base] + text
+            number //= base
         return text.rjust(length, "0")
 
 

@@ -1,6 +1,5 @@
 """Connections to the links database, and its transactions."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,12 +15,14 @@ _PRAGMAS = (
     # A commit reaches the disk before it returns, on macOS too.
     "synchronous = FULL",
     "fullfsync = ON",
-    # In KiB. Enough to keep the inner pages of millions of links while lookups churn the leaves.
-    "cache_size = -6144",
     # In pages. A page that many commits touch is then copied out of the log once.
     "wal_autocheckpoint = 16384",
     "journal_size_limit = 134217728",
 )
+# In KiB. A reader keeps the inner pages of millions of links, and the writer the leaves of the
+# indexes that new codes and click totals are scattered over.
+_READER_CACHE = 6 << 10
+_WRITER_CACHE = 96 << 10
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 _DOWN = "The links database is unavailable. Try again shortly."
 
@@ -62,19 +63,13 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.connect() as connection:
-                yield connection
-        except sa.exc.SQLAlchemyError as error:
-            # A plain DatabaseError is a damaged file; its other subclasses are bugs.
-            if isinstance(error, _OUTAGES) or type(error) is sa.exc.DatabaseError:
-                raise UnavailableError(_DOWN) from getattr(error, "orig", error)
-            raise
+        with _outages_explained(), self._engine.connect() as connection:
+            yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """A transaction that is durable once the block has ended."""
-        with self.reading() as connection, connection.begin():
+        with _outages_explained(), self._engine.begin() as connection:
             yield connection
 
     def close(self) -> None:
@@ -93,28 +88,41 @@ class SqliteDatabase(Database):
     is_local = True
 
     def __init__(self, path: Path) -> None:
-        super().__init__(
-            sa.create_engine(
-                "sqlite://",
-                creator=lambda: sqlite.connect(path, *_PRAGMAS),
-                poolclass=sa.QueuePool,
-                pool_size=8,
-                max_overflow=32,
-                pool_timeout=sqlite.LOCK_TIMEOUT,
-                pool_use_lifo=True,
-                hide_parameters=True,
-            )
-        )
-        # SQLite's waiting writers sleep and poll. Those of one process take turns here instead.
-        self._turn = threading.Lock()
+        super().__init__(_sqlite_engine(path, _READER_CACHE, kept=8, extra=32))
+        # One connection, so that its cache stays valid and this process's writers queue for it.
+        # SQLite would have them sleep and poll.
+        self._writer = _sqlite_engine(path, _WRITER_CACHE, kept=1, extra=0)
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        if not self._turn.acquire(timeout=sqlite.LOCK_TIMEOUT):
-            raise UnavailableError(_DOWN)
-        try:
-            with super().writing() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                yield connection
-        finally:
-            self._turn.release()
+        with _outages_explained(), self._writer.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        super().close()
+        self._writer.dispose()
+
+
+def _sqlite_engine(path: Path, cache: int, kept: int, extra: int) -> sa.Engine:
+    return sa.create_engine(
+        "sqlite://",
+        creator=lambda: sqlite.connect(path, *_PRAGMAS, f"cache_size = -{cache}"),
+        poolclass=sa.QueuePool,
+        pool_size=kept,
+        max_overflow=extra,
+        pool_timeout=sqlite.LOCK_TIMEOUT,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
+
+
+@contextmanager
+def _outages_explained() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.SQLAlchemyError as error:
+        # A plain DatabaseError is a damaged file; its other subclasses are bugs.
+        if isinstance(error, _OUTAGES) or type(error) is sa.exc.DatabaseError:
+            raise UnavailableError(_DOWN) from getattr(error, "orig", error)
+        raise
