@@ -180,7 +180,7 @@ class Hopline(Server):
     def settle(self):
         time.sleep(0.4)
         wait_until(self._spool_is_empty, "the last click to be stored")
-        wait_until(self._is_idle, "the totals to be copied")
+        wait_until(lambda: self._is_idle() and self._spool_is_empty(), "the totals to be copied")
 
     def _is_ready(self):
         return self.event("serving") and self.event("filter built")

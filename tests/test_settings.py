@@ -37,6 +37,8 @@ def test_both_ports_are_on_loopback_unless_each_is_told_otherwise():
         ("BASE_URL", "https://me:secret@sho.rt"),
         ("TRUSTED_PROXIES", "10.0.0.0/8,proxy"),
         ("CACHE_SIZE", "64"),
+        ("SPOOL_SIZE", "1MB"),
+        ("DATA", "~no-such-user/data"),
         ("IDLE_TIMEOUT", "soon"),
         ("IDLE_TIMEOUT", "0s"),
         ("CODE_LENGTH", "0"),

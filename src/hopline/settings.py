@@ -48,6 +48,20 @@ def _size(value: object) -> int:
     return _quantity(value, _BYTES, "64MB or 2GB")
 
 
+def _roomy(size: int) -> int:
+    # A batch that does not fit into an empty spool would hold up all behind it.
+    if size < 64 << 20:
+        raise ValueError("allow 64MB at least")
+    return size
+
+
+def _folder(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder {path.parts[0]}") from None
+
+
 def _items(value: object) -> list[str]:
     items = value if isinstance(value, list | tuple) else str(value).split(",")
     return [text for item in items if (text := str(item).strip())]
@@ -88,7 +102,7 @@ class Settings(BaseSettings):
         env_prefix=PREFIX, env_ignore_empty=True, frozen=True, validate_default=False
     )
 
-    data: Annotated[Path, AfterValidator(Path.expanduser)] = Path("hopline-data")
+    data: Annotated[Path, AfterValidator(_folder)] = Path("hopline-data")
     host: str = "127.0.0.1"
     port: Port = 8080
     admin_host: str = "127.0.0.1"
@@ -102,7 +116,7 @@ class Settings(BaseSettings):
     reserved_words: Words = ()
 
     cache_size: Bytes = 72 << 20
-    spool_size: Bytes = 1 << 30
+    spool_size: Annotated[Bytes, AfterValidator(_roomy)] = 1 << 30
     max_connections: Annotated[int, Field(ge=1)] = 20_000
     request_timeout: Seconds = 10
     idle_timeout: Seconds = 75

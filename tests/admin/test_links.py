@@ -59,6 +59,7 @@ async def test_a_taken_code_is_a_conflict(api):
         ({"url": E, "expires_at": "2030-02-30T00:00:00Z"}, "expires_at"),
         ({"url": E, "expires_at": "9999-12-31T23:59:59-12:00"}, "expires_at"),
         ({"url": E, "expires_at": "0001-01-01T00:00:00+12:00"}, "expires_at"),
+        ({"url": E, "expires_at": "2030-01-01T00:00:00+00:99"}, "expires_at"),
         ({"url": E, "expires_at": 1900000000}, "expires_at"),
     ],
 )

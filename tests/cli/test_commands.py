@@ -85,6 +85,11 @@ def test_commands_work_with_no_server_even_several_at_once(tmp_path):
     assert shorten(0) == short_urls[0]
 
 
+def test_an_empty_token_is_replaced(tmp_path):
+    (tmp_path / "token").touch()
+    assert run("shorten", URL, "--data", ".", cwd=tmp_path).returncode == 0
+
+
 def test_help_does_not_load_the_server():
     program = "import sys, hopline.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

@@ -5,6 +5,7 @@ import pytest
 from hopline.clicks import buffer as buffers
 from hopline.clicks.buffer import ClickBuffer
 from hopline.clicks.model import Batch
+from hopline.errors import UnavailableError
 from tests.support.clicks import click
 
 pytestmark = pytest.mark.anyio
@@ -41,6 +42,23 @@ async def test_closing_flushes_the_last_clicks(spool):
     buffer.close()
     await running
     assert [batch.link_ids for batch in take_all(spool)] == [[1]]
+
+
+@pytest.mark.parametrize(("patience", "counts"), [(60, (1, 0)), (0, (0, 1))])
+async def test_a_stop_waits_a_while_for_a_failing_spool(spool, monkeypatch, patience, counts):
+    failures = [UnavailableError("locked")] * 2
+
+    def append(payload):
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(buffers, "STOP_PATIENCE", patience)
+    monkeypatch.setattr(spool, "append", append)
+    buffer = ClickBuffer(spool)
+    buffer.record(click())
+    buffer.close()
+    await buffer.run()
+    assert (buffer.spooled, buffer.dropped) == counts
 
 
 async def test_behind_a_full_spool_every_click_is_either_kept_or_counted(spool, monkeypatch):

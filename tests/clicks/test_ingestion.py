@@ -51,6 +51,16 @@ def test_a_failure_at_any_step_neither_loses_nor_repeats_a_click(spool, store, e
     assert spool.peek(1) == []
 
 
+def test_no_file_holds_an_address_once_its_click_is_stored(spool, store, enricher, tmp_path):
+    def holders():
+        return [file for file in tmp_path.iterdir() if bytes([203, 0, 113, 9]) in file.read_bytes()]
+
+    spool.append(batch(click(address="203.0.113.9")).encode())
+    assert holders()
+    Ingestion(spool, enricher, store).store_next()
+    assert holders() == []
+
+
 def test_odd_clicks_are_stored_like_any_other(spool, store, enricher):
     odd = [
         click(agent=b"Mozilla/5.0 \xff\x00\xed\xa0\x80", referrer=b"https://\x00\xff/"),

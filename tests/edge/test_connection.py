@@ -256,7 +256,8 @@ async def test_a_client_that_has_stopped_sending_still_gets_its_answers():
 
 async def test_a_request_that_trickles_in_is_cut_off_at_its_deadline():
     wire = Wire()
-    for byte in request("/a")[:10]:
+    await wire.send(b"GET")
+    for byte in b" /a HTTP/1":
         await wire.send(bytes([byte]))
         await wire.wait(1)
     assert wire.written == b""
@@ -272,6 +273,25 @@ async def test_a_silent_connection_is_closed(data, seconds):
     assert not wire.is_closed
     await wire.wait(1)
     assert wire.is_closed
+
+
+async def test_a_spare_line_end_is_not_the_start_of_a_request():
+    wire = Wire()
+    await wire.send(request("/a"))
+    await wire.send(b"\r\n")
+    await wire.wait(20)
+    await wire.send(request("/a"))
+    assert wire.statuses == [200, 200]
+
+
+async def test_a_fault_in_one_connection_stops_no_other():
+    broken = Wire()
+    other = Wire(broken.commons)
+    broken.has_ended = True  # and so every write to it raises
+    for data in (request("/a"), request("/bug")):
+        broken.connection.data_received(data)
+        await other.send(request("/a"))
+    assert other.statuses == [200, 200]
 
 
 async def test_a_client_that_never_reads_is_closed():

@@ -45,6 +45,7 @@ def test_a_code_is_composed_before_it_is_measured():
         ("a\x00", r"U\+0000"),
         ("a\u202eb", r"U\+202E"),
         ("活动。", "'。'"),
+        ("\u200d\u3164", "can be seen"),
         (".a", "start or end"),
         ("a.", "start or end"),
         ("Admin", "'Admin', which is a reserved"),

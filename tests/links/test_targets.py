@@ -69,6 +69,7 @@ def test_the_length_limit_applies_to_the_stored_form():
         ("https://sho.rt", "https://sho.rt/abc", True),
         ("https://sho.rt", "http://SHO.RT./abc?x", True),
         ("https://sho.rt", "https://ｓｈｏ.rt:8443//abc", True),
+        ("https://sho.rt", "https://sho.rt/abc%2F..", True),
         ("https://sho.rt", "https://sho.rt/", False),
         ("https://sho.rt", "https://www.sho.rt/abc", False),
         ("https://sho.rt", "https://other.example/sho.rt/abc", False),

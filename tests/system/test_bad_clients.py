@@ -107,6 +107,14 @@ def test_a_client_that_sends_without_reading_is_held_back_and_loses_nothing(serv
         assert all(greedy.read().location == link["url"] for _ in range(sent))
 
 
+def test_an_offer_of_http_2_is_declined_and_the_request_is_served(server):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", **AUTHORISED}
+    with Visitor(server.admin_port) as client:
+        for number in range(2):
+            body = json.dumps({"url": f"example.com/h2c/{number}"}).encode()
+            assert client.visit("/api/v1/links", "POST", body, **offer).status == 201
+
+
 def test_the_admin_port_refuses_in_problem_documents(server):
     with Visitor(server.admin_port) as visitor:
         visitor.send(b"\x16\x03\x01")

@@ -82,7 +82,6 @@ def test_a_worker_killed_between_storing_and_acknowledging_counts_nothing_twice(
         code = server.create()["code"]
         spool = server.data / "spool.db"
         # The worker can now read and store batches, and its acknowledgements do nothing.
-        eventually(lambda: query(spool, "SELECT 1 FROM sqlite_master WHERE name = 'unreadable'"))
         query(
             spool, "CREATE TRIGGER stuck BEFORE DELETE ON batches BEGIN SELECT RAISE(IGNORE); END"
         )
@@ -109,6 +108,7 @@ def test_clicks_wait_in_the_spool_while_no_worker_runs(tmp_path):
 @pytest.fixture
 def server_to_break(tmp_path):
     with Server(tmp_path) as server:
+        eventually(lambda: server.events("filter built"))
         yield server
 
 
@@ -135,7 +135,6 @@ def test_an_outage_of_the_database_is_never_a_404_and_heals_by_itself(server_to_
 def test_redirects_go_on_when_the_spool_cannot_be_written(server_to_break):
     server = server_to_break
     path, spool = f"/{server.create()['code']}", server.data / "spool.db"
-    eventually(lambda: query(spool, "SELECT 1 FROM sqlite_master WHERE name = 'unreadable'"))
     query(
         spool, "CREATE TRIGGER full BEFORE INSERT ON batches BEGIN SELECT RAISE(FAIL, 'full'); END"
     )

@@ -91,11 +91,13 @@ def test_a_folder_that_cannot_be_written_is_one_line(tmp_path, data):
     assert f"cannot use the data folder {data}" in refusal("--data", data, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("name", ["links.db", "clicks.duckdb"])
+@pytest.mark.parametrize("name", ["links.db", "spool.db", "clicks.duckdb"])
 def test_a_damaged_store_is_one_line_and_is_left_as_it_was(tmp_path, name):
     file = tmp_path / name
     file.write_bytes(b"damaged" * 5000)
     assert f"cannot open {name}" in refusal("--data", ".", cwd=tmp_path, log_level="warning")
+    stats = run("stats", "--data", ".", cwd=tmp_path)
+    assert (stats.stderr.count("\n"), f"cannot open {name}" in stats.stderr) == (1, True)
     assert file.read_bytes() == b"damaged" * 5000
 
 

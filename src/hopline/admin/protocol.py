@@ -4,6 +4,7 @@ import asyncio
 import json
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from hopline.admin.problems import MEDIA_TYPE, Problem, problem
@@ -44,16 +45,19 @@ class LimitedProtocol(HttpToolsProtocol):
             part, data = (data, b"") if room is None else (data[:room], data[room:])
             if room is not None:
                 self._head_room = room - len(part)
-            super().data_received(part)
+            data = self._parse(part) + data
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._head_room = None
         self._abort_in(None)
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self._head_room = MAX_HEAD_BYTES
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         # uvicorn's own timer stops at the first byte of anything.
@@ -68,8 +72,31 @@ class LimitedProtocol(HttpToolsProtocol):
         if self.cycle is None or self.cycle.response_complete:
             self._abort_in(self._request_timeout)
 
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(_MALFORMED)
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what must be parsed again."""
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            if self.parser.get_method() != b"CONNECT":
+                rest: bytes = data[upgrade.args[0] :]
+                return self._decline_upgrade() + rest
+            self._refuse(_MALFORMED)
+        except httptools.HttpParserError:
+            self._refuse(_MALFORMED)
+        return b""
+
+    def _decline_upgrade(self) -> bytes:
+        """The request's head without its offer, at which the parser would skip the body.
+
+        Java's client and `curl --http2` offer HTTP/2 with every request.
+        """
+        version = self.parser.get_http_version().encode()
+        lines = [b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, version)]
+        lines += [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        return b"\r\n".join([*lines, b"", b""])
 
     def _refuse(self, document: Problem) -> None:
         """Discards further input for a moment: a reset could overtake the explanation."""

@@ -60,6 +60,7 @@ async def _in_process(settings: Settings, key: str, request: dict[str, Any]) -> 
     with open_admin(settings) as admin:
         if request["url"].endswith("/stats"):
             # With no server, nobody else stores what a killed one left in the spool.
+            admin.open_click_stores()
             run_once(admin.click_jobs.finish)
         transport = httpx.ASGITransport(admin.app)
         async with httpx.AsyncClient(transport=transport, base_url="http://hopline") as client:

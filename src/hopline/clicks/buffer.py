@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from hopline.logs import Outage
 log = logging.getLogger(__name__)
 
 FLUSH_INTERVAL = 0.2
+STOP_PATIENCE = 20.0
 MAX_UNSENT_BYTES = 16 << 20
 MAX_HEADER_BYTES = 512
 
@@ -51,9 +53,7 @@ class ClickBuffer:
                 self.seal()
                 if self._unsent and sending.done():
                     sending = tasks.create_task(self.send())
-        self.seal()
-        await self.send()
-        self.dropped += sum(clicks for _, clicks in self._unsent)
+        await self._send_the_last()
 
     def close(self) -> None:
         self._closing.set()
@@ -67,8 +67,7 @@ class ClickBuffer:
         )
         self._fields.clear()
         if self._unsent_bytes > MAX_UNSENT_BYTES:
-            self.dropped += len(times)
-            log.warning("clicks dropped", extra={"clicks": len(times), "total": self.dropped})
+            self._drop(len(times))
             return
         batch = Batch(uuid.uuid4(), times, link_ids, addresses, _cut(agents), _cut(referrers))
         payload = batch.encode()
@@ -87,6 +86,20 @@ class ClickBuffer:
                 self._outage.succeeded()
         except UnavailableError as error:
             self._outage.failed(error)
+
+    async def _send_the_last(self) -> None:
+        deadline = time.monotonic() + STOP_PATIENCE
+        self.seal()
+        await self.send()
+        while self._unsent and time.monotonic() < deadline:
+            await asyncio.sleep(FLUSH_INTERVAL)
+            await self.send()
+        if self._unsent:
+            self._drop(sum(clicks for _, clicks in self._unsent))
+
+    def _drop(self, clicks: int) -> None:
+        self.dropped += clicks
+        log.error("clicks dropped", extra={"clicks": clicks, "total": self.dropped})
 
 
 def _cut(headers: list[bytes]) -> Coded[bytes]:

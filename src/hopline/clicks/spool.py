@@ -29,6 +29,10 @@ class SqliteSpool:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
+    def open(self) -> None:
+        with self._connected():
+            pass
+
     def append(self, payload: bytes) -> None:
         with self._connected() as connection:
             connection.execute("INSERT INTO batches (payload) VALUES (?)", (payload,))
@@ -46,9 +50,12 @@ class SqliteSpool:
 
     def acknowledge(self, deliveries: Sequence[Delivery]) -> None:
         receipts = [(delivery.receipt,) for delivery in deliveries]
-        with self._connected() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            connection.executemany("DELETE FROM batches WHERE id = ?", receipts)
+        with self._connected() as connection:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                connection.executemany("DELETE FROM batches WHERE id = ?", receipts)
+            # The log still holds the batches, and with them visitors' addresses.
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def set_aside(self, delivery: Delivery) -> None:
         with self._connected() as connection, connection:
@@ -83,7 +90,6 @@ class SqliteSpool:
             "synchronous = NORMAL",
             # Batches hold visitors' addresses, which must not linger in free pages.
             "secure_delete = ON",
-            "journal_size_limit = 16777216",
             f"max_page_count = {max(8, self._max_bytes // PAGE_SIZE)}",
         )
         self._connection.executescript(_SCHEMA)

@@ -156,7 +156,9 @@ class Connection(asyncio.Protocol):
 
     def _reply(self, response: Response) -> None:
         request, commons = self._current, self._commons
-        assert request
+        if request is None:  # its answer failed half-way, and this is the apology
+            self.abort()
+            return
         self._current = None
         self._idle_seconds = self._reading_seconds = 0
         body = response.body if request.method != b"HEAD" else b""

@@ -59,7 +59,8 @@ class RequestParser:
 
     @property
     def is_mid_request(self) -> bool:
-        return bool(self._size or self._target) and not self.has_ended
+        # Some clients send a spare line end after a request.
+        return (self._size > len(b"\r\n") or bool(self._target)) and not self.has_ended
 
     def feed(self, data: bytes) -> bytes:
         """Parses one slice and returns the rest."""

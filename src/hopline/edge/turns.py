@@ -5,7 +5,10 @@ fast in one stretch as it does between reads and writes.
 """
 
 import asyncio
+import logging
 from collections.abc import Callable
+
+log = logging.getLogger(__name__)
 
 
 class Turns:
@@ -22,10 +25,16 @@ class Turns:
     def _take(self) -> None:
         due, self.due = self.due, {}
         for work in due:
-            work()
+            try:
+                work()
+            except Exception:
+                log.exception("connection failed")
         outbox, self.outbox = self.outbox, {}
         self.is_scheduled = False
         if self.due:
             self.schedule()
         for transport, data in outbox.items():
-            transport.write(data)
+            try:
+                transport.write(data)
+            except Exception:
+                log.exception("connection failed")

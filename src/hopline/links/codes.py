@@ -18,6 +18,7 @@ _CODE_CHARACTERS = regex.compile(
     r"[-_.\p{L}\p{M}\p{Nd}\p{Nl}\p{Extended_Pictographic}\p{Emoji_Modifier}"
     r"\p{Regional_Indicator}\u200d\U000e0020-\U000e007f]*"
 )
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 _LEADING_ASCII = regex.compile(r"[-_.0-9A-Za-z]*")
 # NFC joins at most this many characters into one.
 _MAX_COMPOSITION = 4
@@ -41,6 +42,8 @@ class CodeRules:
                 f"cannot hold {stray[0]!r} (U+{ord(stray[0]):04X}); "
                 "use letters, digits, emoji, '-', '_' and '.'"
             )
+        if _INVISIBLE.fullmatch(code):
+            raise _refusal("must have a character that can be seen")
         if code.startswith(".") or code.endswith("."):
             raise _refusal("cannot start or end with '.'")
         if self.is_reserved(code):

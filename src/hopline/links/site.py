@@ -18,7 +18,7 @@ class Site:
         self._root = f"{base.origin}{self.base_path}/"
         self._hosts = _LOOPBACK if host in _LOOPBACK else {host}
         self._port = base.port
-        self._canonical_root = canonical_path(self.base_path).rstrip("/") + "/"
+        self._tidy_path = canonical_path(self.base_path).rstrip("/")
 
     def short_url(self, code: str) -> str:
         return self._root + (code if code.isascii() else quote(code))
@@ -34,5 +34,10 @@ class Site:
         # A site on a port of its own, as on a laptop, shares its host with other programs.
         if self._port and port != self._port:
             return False
-        path = canonical_path(ada_url.URL(target).pathname)
-        return path.startswith(self._canonical_root) and path != self._canonical_root
+        # An edge reads the path as it is sent, and a proxy before it may tidy the path up.
+        path = ada_url.URL(target).pathname
+        return _is_below(path, self.base_path) or _is_below(canonical_path(path), self._tidy_path)
+
+
+def _is_below(path: str, base_path: str) -> bool:
+    return path.startswith(base_path + "/") and path != base_path + "/"

@@ -36,7 +36,7 @@ class DataFolder:
             # A folder that holds other things, such as a home folder, keeps its mode.
             if self.path.stat().st_uid == os.geteuid() and not any(self.path.iterdir()):
                 self.path.chmod(0o700)
-            if not self.token.exists():
+            if not self._has_token():
                 self._make_token()
         except FileExistsError:
             raise self._unusable("it is a file") from None
@@ -89,12 +89,15 @@ class DataFolder:
         except OSError as error:
             raise self._unusable(error.strerror) from None
 
+    def _has_token(self) -> bool:
+        return self.token.exists() and bool(self.read_token())
+
     def _make_token(self) -> None:
         # Written aside and renamed, so that nobody reads half a token or replaces a whole one.
         folder = os.open(self.path, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
-            if not self.token.exists():
+            if not self._has_token():
                 draft = self.token.with_suffix(".new")
                 with draft.open("w") as file:
                     file.write(secrets.token_urlsafe(32) + "\n")

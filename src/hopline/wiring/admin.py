@@ -39,16 +39,23 @@ from hopline.worker.schedule import repeating, run_once
 @dataclass(frozen=True)
 class Admin:
     app: FastAPI
-    clicks: DuckDbClickStore
     click_jobs: ClickJobs
     housekeeping: Housekeeping
+    folder: DataFolder
+    spool: SqliteSpool
+    clicks: DuckDbClickStore
+
+    def open_click_stores(self) -> None:
+        with needed_to_start(self.folder.spool):
+            self.spool.open()
+        with needed_to_start(self.folder.clicks):
+            self.clicks.open()
 
 
 @asynccontextmanager
 async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[None]:
     with open_admin(settings) as admin:
-        with needed_to_start(DataFolder(settings.data).clicks):
-            admin.clicks.open()
+        admin.open_click_stores()
         gc.collect()
         gc.freeze()
         jobs, chores = admin.click_jobs, admin.housekeeping
@@ -77,6 +84,8 @@ def open_admin(settings: Settings, clock: Clock = time.time) -> Iterator[Admin]:
         ingestion = Ingestion(spool, Enricher(secrets, clock), clicks)
         yield Admin(
             app=create_app(services, settings.request_timeout),
+            folder=folder,
+            spool=spool,
             clicks=clicks,
             click_jobs=ClickJobs(ingestion, clicks, SqlLinkStore(database), clock),
             housekeeping=Housekeeping(SqlChangeFeed(database), secrets, clock),

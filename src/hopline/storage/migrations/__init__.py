@@ -17,8 +17,7 @@ def migrate(database: Database) -> None:
     with database.reading() as connection:
         if _revision(connection) == HEAD:
             return
-    with database.writing() as connection:
-        _upgrade(connection)
+    _upgrade(database)
 
 
 def _revision(connection: sa.Connection) -> str | None:
@@ -28,12 +27,13 @@ def _revision(connection: sa.Connection) -> str | None:
     return revision
 
 
-def _upgrade(connection: sa.Connection) -> None:
+def _upgrade(database: Database) -> None:
     from alembic import command
     from alembic.config import Config
 
-    if (_revision(connection) or "") > HEAD:
-        raise SetupError("the links database was written by a newer Hopline; upgrade this one")
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(config, HEAD)
+    with database.writing() as connection:
+        if (_revision(connection) or "") > HEAD:
+            raise SetupError("the links database was written by a newer Hopline; upgrade this one")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+        command.upgrade(config, HEAD)
