@@ -115,7 +115,7 @@ class Settings(BaseSettings):
     code_length: Annotated[int, Field(ge=1, le=32)] = 7
     reserved_words: Words = ()
 
-    cache_size: Bytes = 72 << 20
+    cache_size: Bytes = 64 << 20
     spool_size: Annotated[Bytes, AfterValidator(_roomy)] = 1 << 30
     max_connections: Annotated[int, Field(ge=1)] = 20_000
     request_timeout: Seconds = 10

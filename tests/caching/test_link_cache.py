@@ -8,6 +8,7 @@ import pytest
 from hopline.accounts.model import OPERATOR
 from hopline.caching import filter as code_filter
 from hopline.caching import follower, loader
+from hopline.caching.memory import REFRESH_AFTER
 from hopline.caching.model import Miss
 from hopline.caching.service import LinkCache
 from hopline.caching.sql import SqlChangeFeed, SqlRedirectSource
@@ -242,7 +243,7 @@ async def test_an_old_entry_is_served_while_it_is_refreshed(edge, database, cloc
     with database.writing() as connection:
         connection.exec_driver_sql("UPDATE links SET url = ?", (NEW,))
     assert await edge.look_up("a") == OLD
-    clock.now += loader.REFRESH_AFTER + 1
+    clock.now += REFRESH_AFTER + 1
     assert edge.look_up("a").result() == OLD
     await soon(lambda: edge.look_up("a").result() == NEW)
     assert len(edge.loads.calls) == 2

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Generic, TypeVar
 
 from hopline.caching.model import Change
 from hopline.caching.ports import ChangeFeed
@@ -18,19 +19,26 @@ MIN_READ_GAP = 0.01
 PAGE = 500
 MAX_WAITERS = 10_000
 
-# Told whether the read succeeded.
-Waiter = Callable[[bool], None]
+Waiter = TypeVar("Waiter")
 
 
-class FeedFollower:
-    """Calls `apply` with each run of changes, and `reset` when some may have been missed."""
+class FeedFollower(Generic[Waiter]):
+    """Calls `apply` with each run of changes, and `reset` when some may have been missed.
+
+    After a read it calls `release` with those who waited for it, and whether it succeeded.
+    """
 
     def __init__(
-        self, feed: ChangeFeed, apply: Callable[[Sequence[Change]], None], reset: Callable[[], None]
+        self,
+        feed: ChangeFeed,
+        apply: Callable[[Sequence[Change]], None],
+        reset: Callable[[], None],
+        release: Callable[[Sequence[Waiter], bool], None],
     ) -> None:
         self._feed = feed
         self._apply = apply
         self._reset = reset
+        self._release = release
         self._reader = StoreReader(feed.is_local)
         self._outage = Outage(log, "reading the change feed")
         self._last: Change | None = None
@@ -43,11 +51,11 @@ class FeedFollower:
         return self._last is not None
 
     def after_next_read(self, waiter: Waiter) -> None:
-        """Calls `waiter` once every change that was committed before now has been applied."""
+        """Releases `waiter` once every change that was committed before now has been applied."""
         if not self._waiters:
             self._wake.set()
         elif len(self._waiters) >= MAX_WAITERS:
-            waiter(False)
+            self._release([waiter], False)
             return
         self._waiters.append(waiter)
 
@@ -57,9 +65,7 @@ class FeedFollower:
             # Those who come during this read wait for the next: it may have begun too early.
             waiters, self._waiters = self._waiters, []
             self._wake.clear()
-            succeeded = await self.catch_up()
-            for waiter in waiters:
-                waiter(succeeded)
+            self._release(waiters, await self.catch_up())
             await asyncio.sleep(MIN_READ_GAP)
             if not self._waiters:
                 poll = loop.call_later(POLL_INTERVAL - MIN_READ_GAP, self._wake.set)

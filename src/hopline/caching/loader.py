@@ -7,18 +7,17 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from hopline.caching.memory import Entry, MemoryCache
+from hopline.caching.memory import REFRESH_AFTER, Entry, MemoryCache
 from hopline.caching.model import Miss
 from hopline.caching.ports import RedirectSource
 from hopline.caching.reader import StoreReader
-from hopline.clock import MINUTE, Clock
+from hopline.clock import Clock
 from hopline.errors import UnavailableError
 from hopline.links.model import LinkKey, Redirect
 from hopline.logs import Outage
 
 log = logging.getLogger(__name__)
 
-REFRESH_AFTER = 5 * MINUTE
 MAX_QUERY = 256
 MAX_WAITERS = 10_000
 

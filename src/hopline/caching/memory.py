@@ -1,14 +1,17 @@
 """The links that an edge holds in memory."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 
 import msgspec
 
+from hopline.clock import MINUTE
 from hopline.links.model import LinkKey, Redirect
 
 # Bytes that an entry takes besides its code and target, measured on CPython 3.11.
 ENTRY_OVERHEAD = 520
 PROTECTED_SHARE = 0.8
+REFRESH_AFTER = 5 * MINUTE
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -24,8 +27,9 @@ class MemoryCache:
     probation are evicted, so a scan of cold codes displaces other cold codes and nothing else.
     """
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, refresh: Callable[[LinkKey], None]) -> None:
         self._budget = budget
+        self._refresh = refresh
         self._probation: OrderedDict[LinkKey, Entry] = OrderedDict()
         self._protected: OrderedDict[LinkKey, Entry] = OrderedDict()
         self._size = 0
@@ -34,15 +38,19 @@ class MemoryCache:
     def __len__(self) -> int:
         return len(self._probation) + len(self._protected)
 
-    def get(self, key: LinkKey) -> Entry | None:
-        entry = self._protected.get(key)
-        if entry is not None:
+    def get(self, key: LinkKey, now: float) -> Redirect | None:
+        """What is held, however old. An old entry is reported for a refresh."""
+        if (entry := self._protected.get(key)) is not None:
             self._protected.move_to_end(key)
-            return entry
-        entry = self._probation.pop(key, None)
-        if entry is not None:
+        elif key in self._probation:
+            entry = self._probation.pop(key)
             self._protect(key, entry)
-        return entry
+        else:
+            return None
+        if now > entry.refresh_at:
+            entry.refresh_at = now + REFRESH_AFTER
+            self._refresh(key)
+        return entry.redirect
 
     def put(self, key: LinkKey, entry: Entry) -> None:
         was_protected = key in self._protected

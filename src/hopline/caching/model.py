@@ -1,4 +1,4 @@
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import msgspec
 
@@ -18,7 +18,7 @@ class Change(msgspec.Struct, frozen=True, gc=False):
         return self.domain_id, self.code
 
 
-class Miss(Enum):
+class Miss(IntEnum):
     """Why a look-up gave no link. An outage must never pass for an absence."""
 
     ABSENT = auto()

@@ -2,37 +2,30 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import partial
 
 from hopline.caching.filter import CodeFilter
 from hopline.caching.follower import FeedFollower
-from hopline.caching.loader import REFRESH_AFTER, Loader, Waiter
+from hopline.caching.loader import Loader, Waiter
 from hopline.caching.memory import MemoryCache
 from hopline.caching.model import Change, Miss
 from hopline.caching.ports import ChangeFeed, RedirectSource
 from hopline.clock import Clock
-from hopline.links.model import LinkKey, Redirect
+from hopline.links.model import LinkKey
+
+# A request to which the filter said no, and how many updates the filter had had by then.
+_Doubt = tuple[LinkKey, Waiter, int]
 
 
 class LinkCache:
     """Answers by callback, because a task for each request would cost as much as a redirect."""
 
     def __init__(self, source: RedirectSource, feed: ChangeFeed, budget: int, clock: Clock) -> None:
-        self._memory = MemoryCache(budget)
+        self._memory = MemoryCache(budget, self._refresh)
         self._filter = CodeFilter(source)
         self._loader = Loader(source, self._memory, clock)
-        self._follower = FeedFollower(feed, self._apply, self._reset)
+        self._follower = FeedFollower(feed, self._apply, self._reset, self._settle)
         self._updates = 0  # times that the feed has brought news
-
-    def get(self, key: LinkKey, now: float) -> Redirect | None:
-        """What memory holds, however old. An old entry is refreshed in the background."""
-        entry = self._memory.get(key)
-        if entry is None:
-            return None
-        if now > entry.refresh_at:
-            entry.refresh_at = now + REFRESH_AFTER
-            self._loader.load(key, _ignore)
-        return entry.redirect
+        self.get = self._memory.get
 
     def fetch(self, key: LinkKey, waiter: Waiter) -> None:
         """For a key that `get` did not find. `waiter` is called once, and must not raise."""
@@ -40,8 +33,7 @@ class LinkCache:
             self._loader.load(key, waiter)
         else:
             # The filter may lag behind a creation that has just been acknowledged.
-            check = partial(self._ask_filter_again, key, waiter, self._updates)
-            self._follower.after_next_read(check)
+            self._follower.after_next_read((key, waiter, self._updates))
 
     @property
     def is_ready(self) -> bool:
@@ -61,15 +53,16 @@ class LinkCache:
     async def run(self) -> None:
         await asyncio.gather(self._follower.run(), self._loader.run(), self._filter.run())
 
-    def _ask_filter_again(
-        self, key: LinkKey, waiter: Waiter, updates: int, feed_was_read: bool
-    ) -> None:
-        if not feed_was_read:
-            waiter(Miss.UNAVAILABLE)
-        elif updates != self._updates and self._filter.may_hold(key):
-            self._loader.load(key, waiter)
-        else:
-            waiter(Miss.ABSENT)
+    def _refresh(self, key: LinkKey) -> None:
+        self._loader.load(key, lambda found: None)
+
+    def _settle(self, doubts: Sequence[_Doubt], feed_was_read: bool) -> None:
+        miss = Miss.ABSENT if feed_was_read else Miss.UNAVAILABLE
+        for key, waiter, updates in doubts:
+            if updates != self._updates and self._filter.may_hold(key):
+                self._loader.load(key, waiter)
+            else:
+                waiter(miss)
 
     def _apply(self, changes: Sequence[Change]) -> None:
         self._updates += 1
@@ -84,7 +77,3 @@ class LinkCache:
         self._filter.forget()
         self._memory.clear()
         self._loader.distrust_all()
-
-
-def _ignore(result: Redirect | Miss) -> None:
-    """A refresh has nobody waiting for it."""

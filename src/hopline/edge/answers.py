@@ -24,6 +24,7 @@ Reply = Callable[[Response], None]
 FAILED = plain_text(500, "Hopline failed to answer. The server's log says why.")
 _FOUND = response_head(302, "Cache-Control: private, max-age=0", "Content-Length: 0", "Location: ")
 _WRONG_METHOD = plain_text(405, "This address takes GET and HEAD.", "Allow: GET, HEAD")
+_NOTICES = {Miss.ABSENT: Notice.not_found, Miss.UNAVAILABLE: Notice.unavailable}
 _OK = plain_text(200, "ok")
 _NOT_READY = plain_text(503, "not ready", f"Retry-After: {RETRY_AFTER}")
 
@@ -92,12 +93,10 @@ class Answers:
         try:
             if isinstance(found, Redirect):
                 reply(self._visit(request, found, self._clock()))
-            elif found is Miss.UNAVAILABLE:
-                reply(self._pages.notice(Notice.unavailable, request))
-            elif other_codes:
+            elif other_codes and found is Miss.ABSENT:
                 self._try_codes(request, other_codes, reply)
             else:
-                reply(self._pages.notice(Notice.not_found, request))
+                reply(self._pages.notice(_NOTICES[found], request))
         except Exception:
             log.exception("request failed")
             reply(FAILED)

@@ -17,10 +17,12 @@ class Turns:
         self.due: dict[Callable[[], None], None] = {}  # a set that keeps its order
         self.outbox: dict[asyncio.Transport, bytes] = {}
         self.is_scheduled = False
+        # Kept, because asking for the running loop is a system call.
+        self._loop = asyncio.get_running_loop()
 
     def schedule(self) -> None:
         self.is_scheduled = True
-        asyncio.get_running_loop().call_soon(self._take)
+        self._loop.call_soon(self._take)
 
     def _take(self) -> None:
         due, self.due = self.due, {}

@@ -24,6 +24,9 @@ from hopline.wiring.stores import code_rules, open_database
 
 log = logging.getLogger(__name__)
 
+# Above what the requests of one moment hold, so that they do not set off the collector.
+YOUNG_OBJECTS = 20_000
+
 
 @asynccontextmanager
 async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[None]:
@@ -41,6 +44,7 @@ async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[
         # The collector never again walks what exists now, which includes the cache's tables.
         gc.collect()
         gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(clicks.run())
             endless = [tasks.create_task(links.run()), tasks.create_task(server.keep_time())]
