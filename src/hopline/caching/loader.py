@@ -58,8 +58,7 @@ class Loader:
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            if self._wanted:
-                await self._query(self._take_batch())
+            await self._query(self._take_batch())
             if self._wanted:
                 await asyncio.sleep(0)
             else:

@@ -90,7 +90,7 @@ class SqliteSpool:
             "synchronous = NORMAL",
             # Batches hold visitors' addresses, which must not linger in free pages.
             "secure_delete = ON",
-            f"max_page_count = {max(8, self._max_bytes // PAGE_SIZE)}",
+            f"max_page_count = {self._max_bytes // PAGE_SIZE}",
         )
         self._connection.executescript(_SCHEMA)
         return self._connection

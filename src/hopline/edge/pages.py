@@ -41,9 +41,8 @@ class Pages:
         }
 
     def notice(self, notice: Notice, request: Request) -> Response:
-        return self._notices[_language(request.headers.get("accept-language", b"")[:MAX_BYTES])][
-            notice
-        ]
+        language = _language(request.headers.get("accept-language", b"")[:MAX_BYTES])
+        return self._notices[language][notice]
 
     def _render(self, notice: Notice, language: str) -> Response:
         texts = tomllib.loads((_FOLDER / "texts" / f"{language}.toml").read_text(encoding="utf-8"))

@@ -55,12 +55,12 @@ class RequestParser:
         self._size = 0
         self._headers: dict[str, bytes] = {}
         self._request: Request | None = None  # set once the head is complete
-        self.has_ended = False  # no further request will be read
+        self._has_ended = False  # no further request will be read
 
     @property
     def is_mid_request(self) -> bool:
         # Some clients send a spare line end after a request.
-        return (self._size > len(b"\r\n") or bool(self._target)) and not self.has_ended
+        return (self._size > len(b"\r\n") or bool(self._target)) and not self._has_ended
 
     def feed(self, data: bytes) -> bytes:
         """Parses one slice and returns the rest."""
@@ -70,7 +70,7 @@ class RequestParser:
             if size <= 0:
                 self.end(_BODY_TOO_LARGE if self._request else _HEAD_TOO_LARGE)
             data, rest = data[:size], data[size:]
-        if self.has_ended:
+        if self._has_ended:
             return b""
         self._size += len(data)
         try:
@@ -87,9 +87,9 @@ class RequestParser:
 
     def end(self, refusal: Response | None = None) -> None:
         """A refusal takes its turn behind the requests that came before it."""
-        if refusal is not None and not self.has_ended:
+        if refusal is not None and not self._has_ended:
             self._queue.append(refusal)
-        self.has_ended = True
+        self._has_ended = True
 
     def release(self) -> None:
         """llhttp refers back to this object, and the cycle would wait for the collector."""
