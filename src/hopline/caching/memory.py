@@ -8,7 +8,7 @@ import msgspec
 from hopline.clock import MINUTE
 from hopline.links.model import LinkKey, Redirect
 
-# Bytes that an entry takes besides its code and target, measured on CPython 3.11.
+# Bytes charged for an entry besides its code and target: 430 on CPython 3.11, and a margin.
 ENTRY_OVERHEAD = 520
 PROTECTED_SHARE = 0.8
 REFRESH_AFTER = 5 * MINUTE

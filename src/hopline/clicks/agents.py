@@ -36,7 +36,7 @@ _LINUXES = {"Ubuntu", "Debian", "Fedora", "Arch Linux", "Linux Mint", "openSUSE"
 class AgentReader:
     def __init__(self) -> None:
         browsers, systems, _devices = ua_parser.load_lazy_builtins()
-        # Device models are not reported, and their patterns would take 100 MB.
+        # Device models are not reported, so their patterns are not loaded.
         self._parser = ua_parser.Parser(ua_parser.regex.Resolver((browsers, systems, [])))
         # ua-parser's matcher tries the 1,500 patterns a hundred times faster than `re` does.
         self._crawlers = ua_parser_rs.UserAgentExtractor(
