@@ -2,18 +2,24 @@ import os
 import uuid
 from contextlib import closing
 
+import httpx
 import pytest
 import sqlalchemy as sa
-from hypothesis import settings
+from hypothesis import settings as hypothesis_settings
 
+from hopline.settings import Settings
 from hopline.storage.database import Database, SqliteDatabase
+from hopline.storage.folder import DataFolder
 from hopline.storage.migrations import migrate
+from hopline.wiring.admin import open_admin
 from tests.support import engines
+from tests.support.edge import open_edge
 from tests.support.links import open_links
+from tests.support.processes import KEY
 from tests.support.waiting import FakeClock
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -73,3 +79,38 @@ def database(request):
 def links(database, clock):
     with open_links(database, clock) as service:
         yield service
+
+
+@pytest.fixture
+def settings():
+    """Changed by parametrising a test with this name."""
+    return {}
+
+
+@pytest.fixture
+def installation(tmp_path, settings):
+    """The settings of `api` and `edge`, which run in the test's process and on its clock."""
+    DataFolder(tmp_path).prepare()
+    return Settings(**{"data": tmp_path, "admin_key": KEY, "base_url": "https://sho.rt"} | settings)
+
+
+@pytest.fixture
+def admin(installation, clock):
+    with open_admin(installation, clock) as admin:
+        yield admin
+
+
+@pytest.fixture
+async def api(admin):
+    async with httpx.AsyncClient(
+        transport=httpx.ASGITransport(admin.app),
+        base_url="http://admin/api/v1",
+        headers={"Authorization": f"Bearer {KEY}"},
+    ) as client:
+        yield client
+
+
+@pytest.fixture
+async def edge(installation, api, clock):
+    async with open_edge(installation, api, clock) as edge:
+        yield edge

@@ -42,6 +42,12 @@ def test_both_ports_are_on_loopback_unless_each_is_told_otherwise():
         ("IDLE_TIMEOUT", "soon"),
         ("IDLE_TIMEOUT", "0s"),
         ("CODE_LENGTH", "0"),
+        ("CODE_STRATEGY", "uuid"),
+        ("CODE_ALPHABET", "base58"),
+        ("REDIRECT_STATUS", "304"),
+        ("MAX_LIFETIME", "forever"),
+        ("COUNTRY_HEADER", "CF-IPCountry: DE"),
+        ("COUNTRY_HEADER", "Without-A-Trusted-Proxy"),
         ("LOG_LEVEL", "loud"),
     ],
 )
@@ -57,11 +63,12 @@ def test_a_bad_value_is_named_and_no_secret_is_repeated(monkeypatch, name, value
     [
         (b"base_ulr = 'https://sho.rt'", "base_ulr in hopline.toml: .* did you mean base_url"),
         (b"port = 'x'", "port in hopline.toml"),
+        (b"max_lifetime = '1d'\ndefault_lifetime = '2d'", "default_lifetime .* MAX_LIFETIME"),
         (b"port = ", "hopline.toml is not valid TOML"),
         (b"host = '\xff'", "hopline.toml is not UTF-8"),
         (b"#" * 2_000_000, "larger than 1 MB"),
     ],
-    ids=["misspelt", "value", "syntax", "encoding", "size"],
+    ids=["misspelt", "value", "lifetimes", "syntax", "encoding", "size"],
 )
 def test_a_fault_in_the_file_is_named(config, content, message):
     config.write_bytes(content)

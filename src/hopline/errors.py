@@ -1,5 +1,7 @@
 """The failures that Hopline explains to its users. Each way in translates them."""
 
+import math
+
 
 class HoplineError(Exception):
     """`detail` says what to change, `code` is stable for programs, `field` names the input."""
@@ -21,8 +23,16 @@ class NotFoundError(HoplineError):
     code = "not_found"
 
 
-class TakenError(HoplineError):
+class ConflictError(HoplineError):
     code = "code_taken"
+
+
+class LimitedError(HoplineError):
+    code = "rate_limited"
+
+    def __init__(self, wait: float) -> None:
+        self.retry_after = math.ceil(wait)
+        super().__init__(f"Too many requests. Try again in {self.retry_after} s.")
 
 
 class UnavailableError(HoplineError):
@@ -35,3 +45,7 @@ class SetupError(HoplineError):
     """The settings or the machine do not allow a start."""
 
     code = "setup"
+
+
+def invalid_field(field: str, reason: str, code: str | None = None) -> InvalidError:
+    return InvalidError(f"{field} {reason}.", field=field, code=code)

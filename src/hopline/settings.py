@@ -1,17 +1,23 @@
 """Every setting, and where it comes from: a flag, the environment or `hopline.toml`."""
 
-import codecs
 import difflib
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import ada_url
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -22,13 +28,12 @@ from pydantic_settings import (
 
 from hopline.clock import DAY, HOUR, MINUTE
 from hopline.errors import SetupError
+from hopline.links.model import REDIRECT_STATUSES
+from hopline.textfiles import read_toml
 
 PREFIX = "HOPLINE_"
 CONFIG_VARIABLE = "HOPLINE_CONFIG"
-MAX_CONFIG_BYTES = 1 << 20
 
-# Windows PowerShell saves text with one of these marks.
-_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SECONDS = {"": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
 _BYTES = {"kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30}
 
@@ -55,7 +60,7 @@ def _roomy(size: int) -> int:
     return size
 
 
-def _folder(path: Path) -> Path:
+def _at_home(path: Path) -> Path:
     try:
         return path.expanduser()
     except RuntimeError:
@@ -86,6 +91,19 @@ def _key(value: SecretStr) -> SecretStr:
     return value
 
 
+def _status(status: int) -> int:
+    if status not in REDIRECT_STATUSES:
+        raise ValueError(f"choose one of {', '.join(map(str, REDIRECT_STATUSES))}")
+    return status
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[-_A-Za-z0-9]{1,64}", name):
+        raise ValueError("write the name of a header, such as CF-IPCountry")
+    return name
+
+
+Location = Annotated[Path, AfterValidator(_at_home)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[int, BeforeValidator(_duration)]
 Bytes = Annotated[int, BeforeValidator(_size)]
@@ -102,7 +120,7 @@ class Settings(BaseSettings):
         env_prefix=PREFIX, env_ignore_empty=True, frozen=True, validate_default=False
     )
 
-    data: Annotated[Path, AfterValidator(_folder)] = Path("hopline-data")
+    data: Location = Path("hopline-data")
     host: str = "127.0.0.1"
     port: Port = 8080
     admin_host: str = "127.0.0.1"
@@ -111,9 +129,21 @@ class Settings(BaseSettings):
     base_url: WebAddress | None = None
     admin_key: Key | None = None
     trusted_proxies: Networks = ()
+    country_header: Annotated[str, AfterValidator(_header_name)] | None = None
+    geoip_file: Location | None = None
+    templates: Location | None = None
 
+    code_strategy: Literal["scrambled", "sequential", "lcg", "snowflake", "random", "hash"] = (
+        "scrambled"
+    )
+    code_alphabet: Literal["base62", "base36"] | None = None
     code_length: Annotated[int, Field(ge=1, le=32)] = 7
     reserved_words: Words = ()
+
+    redirect_status: Annotated[int, AfterValidator(_status)] = 302
+    max_lifetime: Seconds | None = None
+    default_lifetime: Seconds | None = None
+    archive_after: Seconds | None = None
 
     cache_size: Bytes = 64 << 20
     spool_size: Annotated[Bytes, AfterValidator(_roomy)] = 1 << 30
@@ -126,6 +156,20 @@ class Settings(BaseSettings):
 
     url: WebAddress | None = None
     key: Key | None = None
+
+    @field_validator("country_header")
+    @classmethod
+    def _needs_a_proxy(cls, name: str | None, others: ValidationInfo) -> str | None:
+        if name and not others.data.get("trusted_proxies"):
+            raise ValueError("it is believed only from TRUSTED_PROXIES, so set that too")
+        return name
+
+    @field_validator("default_lifetime")
+    @classmethod
+    def _fits_the_maximum(cls, seconds: int | None, others: ValidationInfo) -> int | None:
+        if seconds and seconds > (others.data.get("max_lifetime") or seconds):
+            raise ValueError("it cannot be longer than MAX_LIFETIME")
+        return seconds
 
     @classmethod
     def settings_customise_sources(
@@ -180,16 +224,5 @@ def _suggestion(name: str) -> str:
 def _read_file(file: Path) -> dict[str, Any]:
     if not os.environ.get(CONFIG_VARIABLE) and not os.path.lexists(file):
         return {}
-    try:
-        with file.open("rb") as stream:
-            content = stream.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise SetupError(f"{file} is larger than 1 MB")
-        table = tomllib.loads(content.decode("utf-16" if content[:2] in _UTF_16 else "utf-8-sig"))
-    except OSError as error:
-        raise SetupError(f"cannot read {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{file} is not UTF-8; save it in that encoding") from None
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{file} is not valid TOML: {error}") from None
+    table = read_toml(file)
     return {name.lower().removeprefix(PREFIX.lower()): value for name, value in table.items()}

@@ -16,7 +16,19 @@ async def test_a_new_link_is_returned_whole_and_a_repeat_reuses_it(api):
         "domain": "sho.rt",
         "short_url": f"https://sho.rt/{link['code']}",
         "url": f"{E}/a",
+        "title": None,
+        "tags": [],
+        "starts_at": None,
         "expires_at": "2030-01-01T04:00:00Z",
+        "max_clicks": None,
+        "has_password": False,
+        "status_code": 302,
+        "forward_query": False,
+        "enabled": True,
+        "cache_seconds": 0,
+        "rules": [],
+        "split": [],
+        "archived": False,
         "owner": None,
         "state": "active",
         "clicks": 0,
@@ -154,6 +166,15 @@ async def test_a_list_is_newest_first_and_continues_at_its_cursor(api):
     assert other_sort.json()["field"] == "cursor"
 
 
+async def test_a_list_takes_a_text_and_a_tag_together(api):
+    tags = {"a": "x", "b": "x", "bb": "y"}
+    links = [{"url": E, "code": code, "tags": [tag]} for code, tag in tags.items()]
+    await api.post("/links/batch", json={"links": links})
+    for query, codes in [("q=+B+&tag=X", ["b"]), ("q=&tag=&cursor=", ["bb", "b", "a"])]:
+        items = (await api.get(f"/links?{query}")).json()["items"]
+        assert [link["code"] for link in items] == codes
+
+
 @pytest.mark.parametrize(
     ("path", "field"),
     [
@@ -163,6 +184,12 @@ async def test_a_list_is_newest_first_and_continues_at_its_cursor(api):
         ("/links?cursor=x", "cursor"),
         ("/links?cursor=é", "cursor"),
         ("/links?page=2", "page"),
+        ("/links?q=%00", "q"),
+        pytest.param("/links?q=" + "a" * 8193, "q", id="long-q"),
+        ("/links?tag=%00", "tag"),
+        ("/links?archived=perhaps", "archived"),
+        ("/links/a/qr?format=gif", "format"),
+        ("/links/a/qr?scale=51", "scale"),
         ("/stats?from=yesterday", "from"),
         ("/stats?from=2026-02-01T00:00:00Z&to=2026-01-01T00:00:00Z", "to"),
     ],

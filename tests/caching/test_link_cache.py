@@ -8,11 +8,14 @@ import pytest
 from hopline.accounts.model import OPERATOR
 from hopline.caching import filter as code_filter
 from hopline.caching import follower, loader
+from hopline.caching.domains import DomainCache
 from hopline.caching.memory import REFRESH_AFTER
 from hopline.caching.model import Miss
 from hopline.caching.service import LinkCache
 from hopline.caching.sql import SqlChangeFeed, SqlRedirectSource
 from hopline.errors import UnavailableError
+from hopline.links.model import Domain
+from hopline.links.sql.domains import SqlDomainStore
 from tests.support.links import create, draft
 from tests.support.waiting import PATIENCE, soon
 
@@ -59,7 +62,10 @@ class Edge:
         self.loads = Tap(source, "load")
         self.walks = Tap(source, "keys_after")
         self.feed_reads = Tap(feed, "starting_at")
-        self.cache = LinkCache(source, feed, 10**7, clock)
+        store = SqlDomainStore(database)
+        self.domain_reads = Tap(store, "all")
+        self.domains = DomainCache(store, "https://sho.rt")
+        self.cache = LinkCache(source, feed, self.domains, 10**7, clock)
         self._clock = clock
 
     async def start(self):
@@ -274,3 +280,13 @@ async def test_waiting_requests_are_capped(edge, monkeypatch, waiting_in, code):
     monkeypatch.setattr(waiting_in, "MAX_WAITERS", 5)
     found = await asyncio.gather(*(edge.look_up(code) for _ in range(8)))
     assert [each is Miss.UNAVAILABLE for each in found] == [False] * 5 + [True] * 3
+
+
+async def test_a_change_to_a_domain_is_not_lost_when_reading_it_fails(edge, database):
+    edge.domain_reads.is_down = True
+    with SqlDomainStore(database).transaction() as transaction:
+        transaction.put(Domain(1, "go.example"), 0.0)
+    await edge.feed_read()
+    assert edge.domains.resolve(b"go.example") == (0, False)
+    edge.domain_reads.is_down = False
+    await soon(lambda: edge.domains.resolve(b"go.example") == (1, False))

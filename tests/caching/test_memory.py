@@ -1,13 +1,15 @@
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hopline.caching.memory import ENTRY_OVERHEAD, Entry, MemoryCache
-from hopline.links.model import Redirect
+from hopline.links.redirects import Redirect, Terms
 
 
 def entry(size=0):
-    return Entry(Redirect(1, b"x" * size, None), refresh_at=0)
+    return Entry(Redirect(1, b"x" * size, b"", math.inf, Terms()), refresh_at=0)
 
 
 def test_a_scan_of_cold_codes_does_not_push_out_hot_ones():

@@ -45,6 +45,21 @@ def test_a_remote_server_is_named_by_url_and_key(server, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_options_reach_the_link_and_a_short_url_names_its_domain(server, folder):
+    server.api.post("/domains", json={"host": "go.example"})
+    options = ["--domain", "go.example", "--code-length", 12, "--title", "T", "--tag", "a"]
+    options += ["--tag", "b", "--starts-at", "2020-01-01T00:00Z", "--max-clicks", 3]
+    options += ["--status-code", 307, "--forward-query", "--ask-password", "--json"]
+    link = json.loads(run("shorten", URL, *options, cwd=folder, typed="open sesame\r\n").stdout)
+    expected = {"title": "T", "tags": ["a", "b"], "max_clicks": 3, "status_code": 307}
+    expected |= {"starts_at": "2020-01-01T00:00:00Z", "forward_query": True}
+    assert (link, len(link["code"])) == (link | expected, 12)
+    visit = server.visit(f"/{link['code']}", "POST", b"password=open+sesame", host="go.example")
+    assert visit.location == URL
+    names = [[link["short_url"]], [link["code"], "--domain", "go.example"], [link["code"]]]
+    assert [run("stats", *name, cwd=folder).returncode for name in names] == [0, 0, 1]
+
+
 def test_a_failure_is_one_line_on_standard_error_and_status_1(server, folder):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

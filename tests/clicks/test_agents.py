@@ -49,6 +49,14 @@ def test_crawlers_previews_and_scripts_are_bots(reader, header):
             ("Firefox", "Linux", "desktop"),
         ),
         (
+            f"Mozilla/5.0 (Tablet; OpenHarmony 5.0) {CHROME} Safari/537.36 ArkWeb/4.1.6.1",
+            ("Chrome", "HarmonyOS", "tablet"),
+        ),
+        (
+            "Mozilla/5.0 (X11; FreeBSD amd64; rv:130.0) Gecko/20100101 Firefox/130.0",
+            ("Firefox", "FreeBSD", "desktop"),
+        ),
+        (
             f"Mozilla/5.0 (Linux; Android 10; CUBOT X30) {CHROME} Mobile Safari/537.36",
             ("Chrome Mobile", "Android", "mobile"),
         ),

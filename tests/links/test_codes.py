@@ -1,7 +1,7 @@
 import pytest
 
 from hopline.errors import InvalidError
-from hopline.links.codes import CodeRules
+from hopline.links.codes import CodeRules, Pasted
 
 RULES = CodeRules(generated_length=7, reserved_words=["Brand"])
 
@@ -26,7 +26,7 @@ RULES = CodeRules(generated_length=7, reserved_words=["Brand"])
 )
 def test_a_custom_code_may_be_in_any_script_and_is_found_in_a_path(code):
     assert RULES.check_custom(code) == code
-    assert RULES.in_path(code) == (code,)
+    assert RULES.in_path(code).code == code
 
 
 def test_a_code_is_composed_before_it_is_measured():
@@ -60,20 +60,23 @@ def test_a_refusal_names_the_character_or_the_word(code, reason):
 
 
 @pytest.mark.parametrize(
-    ("path", "codes"),
+    ("path", "pasted"),
     [
-        ("promo/", ("promo",)),
-        ("promo.", ("promo",)),
-        ("promo).", ("promo",)),
-        ("promo。回T退订", ("promo",)),
-        ("cafe\u0301", ("café",)),
-        ("aZ3k9Qx回T退订", ("aZ3k9Qx回T退订", "aZ3k9Qx")),
-        ("aZ3k9Qx" + "长" * 100, ("aZ3k9Qx",)),
-        ("promo回T退订", ("promo回T退订",)),
-        ("", ()),
-        ("...", ()),
-        ("a" * 65, ()),
+        ("promo/", Pasted("promo")),
+        ("promo.", Pasted("promo")),
+        ("promo).", Pasted("promo")),
+        ("promo。回T退订", Pasted("promo")),
+        ("promo+).", Pasted("promo", has_plus=True)),
+        ("promo)+", Pasted("promo")),
+        ("cafe\u0301", Pasted("café", "caf")),
+        ("aZ3k9Qx回T退订", Pasted("aZ3k9Qx回T退订", "aZ3k9Qx")),
+        ("aZ3k9Qx" + "长" * 100, Pasted("", "aZ3k9Qx")),
+        ("my-sale回T退订", Pasted("my-sale回T退订", "my-sale")),
+        ("a-b回T退订", Pasted("a-b回T退订")),
+        ("", Pasted("")),
+        ("...", Pasted("")),
+        ("a" * 65, Pasted("")),
     ],
 )
-def test_text_that_sticks_to_a_code_is_cut_off(path, codes):
-    assert RULES.in_path(path) == codes
+def test_text_that_sticks_to_a_code_is_cut_off(path, pasted):
+    assert RULES.in_path(path) == pasted

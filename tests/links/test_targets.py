@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 
 from hopline.errors import InvalidError
@@ -83,4 +85,5 @@ def test_the_length_limit_applies_to_the_stored_form():
     ],
 )
 def test_no_spelling_hides_a_short_link_of_this_site(base_url, text, is_own):
-    assert Site(base_url).is_short_link(parse_target(text)) is is_own
+    with pytest.raises(InvalidError, match="short link") if is_own else nullcontext():
+        assert Site(base_url).check_target(text) == parse_target(text)

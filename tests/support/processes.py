@@ -24,11 +24,12 @@ def environment(**settings):
     return inherited | {f"HOPLINE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
-def run(*arguments, cwd, **settings):
+def run(*arguments, cwd, typed="", **settings):
     return subprocess.run(
         [*HOPLINE, *map(str, arguments)],
         cwd=cwd,
         env=environment(**settings),
+        input=typed,
         capture_output=True,
         text=True,
         timeout=PATIENCE,

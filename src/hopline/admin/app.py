@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.responses import PlainTextResponse
 
-from hopline.admin import links, stats
+from hopline.admin import domains, links, stats
 from hopline.admin.fields import PROBLEMS
 from hopline.admin.gate import Gate
 from hopline.admin.problems import answer_errors_with_problems
@@ -38,11 +38,11 @@ def create_app(services: Services, request_timeout: float) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
-    app.include_router(links.router, prefix=API, responses=PROBLEMS)
-    app.include_router(stats.router, prefix=API, responses=PROBLEMS)
+    for router in (links.router, stats.router, domains.router):
+        app.include_router(router, prefix=API, responses=PROBLEMS)
     probes = {
         f"{prefix}/-/{probe.__name__}": probe
-        for prefix in ("", services.site.base_path)
+        for prefix in ("", services.domains.site.base_path)
         for probe in (health, ready)
     }
     for path, probe in probes.items():

@@ -2,11 +2,11 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import Response
-from pydantic import BaseModel, ConfigDict, PlainValidator, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 from hopline.admin.problems import MEDIA_TYPE
 
@@ -29,6 +29,10 @@ def _moment(value: object) -> float:
     return moment.timestamp()
 
 
+Item = TypeVar("Item")
+# Only the first fault is reported, so a huge list of bad items need not be read to its end.
+Items = Annotated[list[Item], Field(fail_fast=True)]
+Target = Annotated[str, Field(examples=["https://example.com/page"])]
 Moment = Annotated[
     float, PlainValidator(_moment), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
@@ -37,9 +41,17 @@ Moment = Annotated[
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
+    def given(self, *but: str) -> dict[str, Any]:
+        """The fields that were sent, null ones too."""
+        return {name: getattr(self, name) for name in self.model_fields_set if name not in but}
+
 
 class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+
+class DomainParameters(Parameters):
+    domain: str | None = Field(None, description="The host of a domain other than the default.")
 
 
 def as_time(moment: float) -> datetime:

@@ -1,41 +1,82 @@
 """A link as it is sent and as it is returned."""
 
 from datetime import datetime
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, NotRequired
 
-from pydantic import Field, PlainValidator, SkipValidation, WithJsonSchema
+import msgspec
+from pydantic import Field, SkipValidation, with_config
 from typing_extensions import TypedDict
 
-from hopline.admin.fields import Body, Moment, Parameters, as_time
+from hopline.admin.fields import Body, DomainParameters, Items, Moment, Target, as_time
 from hopline.admin.problems import Problem
-from hopline.links.listing import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Sort
-from hopline.links.model import Draft, Link, Options, State
+from hopline.links import qr
+from hopline.links.listing import (
+    DEFAULT_PAGE_SIZE,
+    MAX_PAGE_SIZE,
+    MAX_SEARCH_LENGTH,
+    Cursor,
+    Listing,
+    Sort,
+)
+from hopline.links.model import Draft, Link, Standing, State
 from hopline.links.service import MAX_BATCH
 from hopline.links.site import Site
+from hopline.links.texts import check_search, check_tag
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError("must be a string")
-    return value
+@with_config(Body.model_config)
+class Conditions(TypedDict, total=False):
+    """All that are given must hold."""
+
+    os: Items[str]
+    device: Items[str]
+    language: Items[str]
+    country: Items[str]
 
 
-# Pydantic's own `str` refuses a lone surrogate, which the URL standard accepts.
-Target = Annotated[
-    str,
-    PlainValidator(_text),
-    WithJsonSchema({"type": "string", "examples": ["https://example.com/page"]}),
-]
+@with_config(Body.model_config)
+class Rule(TypedDict):
+    when: Conditions
+    url: Target
 
 
-class NewLink(Body):
+@with_config(Body.model_config)
+class Arm(TypedDict):
+    url: Target
+    weight: int
+
+
+class LinkChanges(Body):
+    """A field that is left out stays as it is, and null gives it its default."""
+
+    url: Target = Field(default_factory=str)
+    title: str | None = None
+    tags: Items[str] | None = None
+    starts_at: Moment | None = None
+    expires_at: Moment | None = None
+    max_clicks: int | None = None
+    password: str | None = None
+    status_code: Annotated[int | None, Field(description="301, 302, 303, 307 or 308.")] = None
+    forward_query: Annotated[bool | None, Field(description="False by default.")] = None
+    enabled: Annotated[bool | None, Field(description="True by default.")] = None
+    cache_seconds: Annotated[int | None, Field(description="How long a CDN may keep it.")] = None
+    rules: Annotated[Items[Rule] | None, Field(description="The first that fits wins.")] = None
+    split: Annotated[Items[Arm] | None, Field(description="For those whom no rule took.")] = None
+
+
+class NewLink(LinkChanges):
+    """A field that is left out, or null, has its default."""
+
     url: Target
     code: str | None = Field(None, description="Leave out to have one generated.")
-    expires_at: Moment | None = None
-    reuse: bool = Field(True, description="Return an existing link with the same options.")
+    code_length: int | None = Field(None, description="For a longer, random code.")
+    domain: str | None = None
+    reuse: bool | None = Field(True, description="Return an existing link with the same options.")
 
-    def draft(self) -> Draft:
-        return Draft(Options(url=self.url, expires_at=self.expires_at), self.code, self.reuse)
+    def draft(self, usual_domain: str | None) -> Draft:
+        choices = self.given("code", "code_length", "domain", "reuse")
+        domain = usual_domain if self.domain is None else self.domain
+        return Draft(choices, self.code, self.code_length, domain, self.reuse is not False)
 
 
 class NewLinks(Body):
@@ -43,20 +84,30 @@ class NewLinks(Body):
     links: list[SkipValidation[NewLink]] = Field(max_length=MAX_BATCH)
 
 
-class LinkChanges(Body):
-    """A field that is left out stays as it is, and null clears it."""
-
-    url: Target = Field(default_factory=str)
-    expires_at: Moment | None = None
-
-    def changes(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.model_fields_set}
-
-
-class ListParameters(Parameters):
+class ListParameters(DomainParameters):
+    q: str = Field("", max_length=MAX_SEARCH_LENGTH, description="In code, target or title.")
+    tag: str = ""
+    archived: bool = False
     sort: Sort = Sort.NEWEST
     limit: int = Field(DEFAULT_PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
-    cursor: str | None = Field(None, max_length=128)
+    cursor: str = Field("", max_length=128)
+
+    def listing(self, site: Site) -> Listing:
+        """An empty parameter counts as absent, as a form would send it."""
+        return Listing(
+            sort=self.sort,
+            limit=self.limit,
+            after=Cursor.parse(self.cursor, self.sort) if self.cursor else None,
+            text=check_search(self.q),
+            tag=check_tag(self.tag, "tag") if self.tag else None,
+            domain_id=site.check_domain(self.domain).id if self.domain else None,
+            archived=self.archived,
+        )
+
+
+class QrParameters(DomainParameters):
+    format: qr.Format = "svg"
+    scale: int = Field(qr.DEFAULT_SCALE, ge=1, le=qr.MAX_SCALE, description="Pixels for a square.")
 
 
 class LinkView(TypedDict):
@@ -65,9 +116,21 @@ class LinkView(TypedDict):
     domain: str
     short_url: str
     url: str
+    title: str | None
+    tags: tuple[str, ...]
+    starts_at: datetime | None
     expires_at: datetime | None
+    max_clicks: int | None
+    has_password: bool
+    status_code: int
+    forward_query: bool
+    enabled: bool
+    cache_seconds: int
+    rules: tuple[Rule, ...]
+    split: tuple[Arm, ...]
     owner: str | None
     state: State
+    archived: bool
     clicks: int
     created_at: datetime
     updated_at: datetime
@@ -93,12 +156,24 @@ def view(link: Link, site: Site, now: float) -> LinkView:
     return {
         "id": str(link.id),
         "code": link.code,
-        "domain": site.host,
-        "short_url": site.short_url(link.code),
+        "domain": site.by_id[link.domain_id].host,
+        "short_url": site.short_url(link.domain_id, link.code),
         "url": options.url,
+        "title": options.title,
+        "tags": options.tags,
+        "starts_at": None if options.starts_at is None else as_time(options.starts_at),
         "expires_at": None if options.expires_at is None else as_time(options.expires_at),
+        "max_clicks": options.max_clicks,
+        "has_password": options.password_hash is not None,
+        "status_code": options.status_code,
+        "forward_query": options.forward_query,
+        "enabled": options.enabled,
+        "cache_seconds": options.cache_seconds,
+        "rules": msgspec.to_builtins(options.rules) if options.rules else (),
+        "split": msgspec.to_builtins(options.split) if options.split else (),
         "owner": None if link.owner_id is None else str(link.owner_id),
-        "state": options.state(now),
+        "state": options.state(now, link.uses),
+        "archived": link.standing is Standing.ARCHIVED,
         "clicks": link.clicks,
         "created_at": created_at,
         "updated_at": created_at if link.version == link.id else as_time(link.updated_at),

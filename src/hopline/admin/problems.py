@@ -11,7 +11,13 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from hopline.errors import HoplineError, InvalidError, NotFoundError, TakenError, UnavailableError
+from hopline.errors import (
+    ConflictError,
+    HoplineError,
+    InvalidError,
+    NotFoundError,
+    UnavailableError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +25,12 @@ MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER = 2
 MAX_ECHO = 64
 
-_STATUSES = {InvalidError: 422, NotFoundError: 404, TakenError: 409, UnavailableError: 503}
+_STATUSES = {InvalidError: 422, NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
 _OBJECT = "must be a JSON object"
 _REASONS = {
     "missing": "is required",
     "extra_forbidden": "is not a known field",
+    "dict_type": _OBJECT,
     "model_type": _OBJECT,
     "model_attributes_type": _OBJECT,
 }

@@ -7,16 +7,16 @@ from fastapi import Request
 from hopline.accounts.service import Authenticator
 from hopline.clicks.service import StatsService
 from hopline.clock import Clock
+from hopline.links.domains import DomainService
 from hopline.links.service import LinkService
-from hopline.links.site import Site
 
 
 @dataclass(frozen=True)
 class Services:
     authenticator: Authenticator
     links: LinkService
+    domains: DomainService
     stats: StatsService
-    site: Site
     clock: Clock
 
 

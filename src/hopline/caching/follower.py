@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -24,6 +24,7 @@ Waiter = TypeVar("Waiter")
 
 class FeedFollower(Generic[Waiter]):
     """Calls `apply` with each run of changes, and `reset` when some may have been missed.
+    If either fails with an outage, it is called again later.
 
     After a read it calls `release` with those who waited for it, and whether it succeeded.
     """
@@ -31,8 +32,8 @@ class FeedFollower(Generic[Waiter]):
     def __init__(
         self,
         feed: ChangeFeed,
-        apply: Callable[[Sequence[Change]], None],
-        reset: Callable[[], None],
+        apply: Callable[[Sequence[Change]], Awaitable[None]],
+        reset: Callable[[], Awaitable[None]],
         release: Callable[[Sequence[Waiter], bool], None],
     ) -> None:
         self._feed = feed
@@ -90,10 +91,11 @@ class FeedFollower(Generic[Waiter]):
             changes = await self._reader.read(read)
             if changes and changes[0] == self._last:
                 if len(changes) > 1:
-                    self._apply(changes[1:])
+                    await self._apply(changes[1:])
                 self._last = changes[-1]
                 return len(changes) == PAGE
             log.warning("the change feed was pruned or rewound; reloading")
-        self._last = await self._reader.read(self._feed.latest)
-        self._reset()
+        latest = await self._reader.read(self._feed.latest)
+        await self._reset()
+        self._last = latest
         return False

@@ -13,7 +13,8 @@ from hopline.caching.ports import RedirectSource
 from hopline.caching.reader import StoreReader
 from hopline.clock import Clock
 from hopline.errors import UnavailableError
-from hopline.links.model import LinkKey, Redirect
+from hopline.links.model import LinkKey
+from hopline.links.redirects import Redirect
 from hopline.logs import Outage
 
 log = logging.getLogger(__name__)

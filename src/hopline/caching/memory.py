@@ -6,9 +6,10 @@ from collections.abc import Callable
 import msgspec
 
 from hopline.clock import MINUTE
-from hopline.links.model import LinkKey, Redirect
+from hopline.links.model import LinkKey
+from hopline.links.redirects import Redirect
 
-# Bytes charged for an entry besides its code and target: 430 on CPython 3.11, and a margin.
+# Bytes charged for an entry besides its texts and terms: 450 on CPython 3.11, and a margin.
 ENTRY_OVERHEAD = 520
 PROTECTED_SHARE = 0.8
 REFRESH_AFTER = 5 * MINUTE
@@ -56,7 +57,9 @@ class MemoryCache:
         was_protected = key in self._protected
         if was_protected or key in self._probation:
             self.drop(key)
-        entry.size = ENTRY_OVERHEAD + len(key[1]) + len(entry.redirect.url)
+        redirect = entry.redirect
+        texts = len(key[1]) + len(redirect.url) + len(redirect.title)
+        entry.size = ENTRY_OVERHEAD + texts + redirect.terms.size
         self._size += entry.size
         if was_protected:
             self._protect(key, entry)

@@ -11,7 +11,7 @@ class Change(msgspec.Struct, frozen=True, gc=False):
     position: int
     made_at: float
     domain_id: int
-    code: str
+    code: str  # empty for a change to the domain itself
 
     @property
     def key(self) -> LinkKey:

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import Protocol
 
 from hopline.caching.model import Change
-from hopline.links.model import LinkKey, Redirect
+from hopline.links.model import LinkKey
+from hopline.links.redirects import Redirect
 
 
 class RedirectSource(Protocol):

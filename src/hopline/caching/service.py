@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from hopline.caching.domains import DomainCache
 from hopline.caching.filter import CodeFilter
 from hopline.caching.follower import FeedFollower
 from hopline.caching.loader import Loader, Waiter
@@ -19,7 +20,15 @@ _Doubt = tuple[LinkKey, Waiter, int]
 class LinkCache:
     """Answers by callback, because a task for each request would cost as much as a redirect."""
 
-    def __init__(self, source: RedirectSource, feed: ChangeFeed, budget: int, clock: Clock) -> None:
+    def __init__(
+        self,
+        source: RedirectSource,
+        feed: ChangeFeed,
+        domains: DomainCache,
+        budget: int,
+        clock: Clock,
+    ) -> None:
+        self._domains = domains
         self._memory = MemoryCache(budget, self._refresh)
         self._filter = CodeFilter(source)
         self._loader = Loader(source, self._memory, clock)
@@ -34,6 +43,10 @@ class LinkCache:
         else:
             # The filter may lag behind a creation that has just been acknowledged.
             self._follower.after_next_read((key, waiter, self._updates))
+
+    def forget(self, key: LinkKey) -> None:
+        self._memory.drop(key)
+        self._loader.distrust(key)
 
     @property
     def is_ready(self) -> bool:
@@ -64,15 +77,17 @@ class LinkCache:
             else:
                 waiter(miss)
 
-    def _apply(self, changes: Sequence[Change]) -> None:
+    async def _apply(self, changes: Sequence[Change]) -> None:
+        keys = [change.key for change in changes if change.code]
+        if len(keys) < len(changes):
+            await self._domains.reload()
         self._updates += 1
-        keys = [change.key for change in changes]
         self._filter.add(keys)
         for key in keys:
-            self._memory.drop(key)
-            self._loader.distrust(key)
+            self.forget(key)
 
-    def _reset(self) -> None:
+    async def _reset(self) -> None:
+        await self._domains.reload()
         self._updates += 1
         self._filter.forget()
         self._memory.clear()

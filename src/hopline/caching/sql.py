@@ -2,16 +2,21 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
 from hopline.caching.model import Change
-from hopline.links.model import LinkKey, Redirect, Standing
+from hopline.links.model import LinkKey, Origin, Standing
+from hopline.links.redirects import Redirect, Terms
+from hopline.links.routing import Routing, decode_rules, decode_split
+from hopline.storage.bulk import padded, placeholders
 from hopline.storage.database import Database
 from hopline.storage.schema import changes, links
 
+_TERMS_BYTES = 350  # with a password's hash
 _LATEST = sa.select(changes).order_by(changes.c.position.desc()).limit(1)
 
 
@@ -26,13 +31,17 @@ class SqlRedirectSource:
             codes_by_domain.setdefault(domain_id, []).append(code)
         found = {}
         for domain_id, codes in codes_by_domain.items():
-            # Padded to a power of two, so that a few prepared statements serve every count.
-            size = 1 << (len(codes) - 1).bit_length()
-            padded = codes + codes[-1:] * (size - len(codes))
-            for code, link_id, url, expires_at in self._database.fetch(
-                _redirects(size), [*padded, domain_id, Standing.DELETED.value]
-            ):
-                found[domain_id, code] = Redirect(link_id, url.encode(), expires_at)
+            some = padded(codes)
+            parameters = (*some, domain_id, Standing.DELETED.value)
+            for row in self._database.fetch(_redirects(len(some)), parameters):
+                code, link_id, url, title, expires_at = row[:5]
+                found[domain_id, code] = Redirect(
+                    link_id,
+                    url.encode(),
+                    title.encode() if title else b"",
+                    math.inf if expires_at is None else expires_at,
+                    _terms(*row[5:]),
+                )
         return found
 
     def count_keys(self) -> int:
@@ -44,12 +53,47 @@ class SqlRedirectSource:
         return self._database.fetch(_keys_after(limit), [code, code, domain_id])
 
 
+# The cache is what makes equal terms one object.
+@functools.lru_cache(maxsize=64)
+def _terms(
+    status: int,
+    origin: int,
+    enabled: bool,
+    is_used_up: bool | None,  # None without a limit
+    starts_at: float | None,
+    password_hash: str | None,
+    forward_query: bool,
+    cache_seconds: int,
+    rules: str | None,
+    split: str | None,
+) -> Terms:
+    routing = Routing(decode_rules(rules), decode_split(split)) if rules or split else None
+    is_common = not (routing or starts_at or password_hash or cache_seconds)
+    return Terms(
+        status=status,
+        has_custom_code=origin == Origin.CUSTOM,
+        is_closed=bool(is_used_up or not enabled),
+        starts_at=-math.inf if starts_at is None else starts_at,
+        password_hash=password_hash,
+        has_limit=is_used_up is not None,
+        forwards_query=bool(forward_query),
+        cache_seconds=cache_seconds,
+        routing=routing,
+        size=0 if is_common else _TERMS_BYTES + (routing.size if routing else 0),
+    )
+
+
 @functools.lru_cache(maxsize=32)
 def _redirects(size: int) -> sa.Select[Any]:
-    return sa.select(links.c.code, links.c.id, links.c.url, links.c.expires_at).where(
-        links.c.code.in_([sa.bindparam(f"code{number}") for number in range(size)]),
-        links.c.domain_id == sa.bindparam("domain_id"),
-        links.c.standing != sa.bindparam("deleted"),
+    link = links.c
+    return sa.select(
+        *link["code", "id", "url", "title", "expires_at", "status_code", "origin", "enabled"],
+        link.uses >= link.max_clicks,
+        *link["starts_at", "password_hash", "forward_query", "cache_seconds", "rules", "split"],
+    ).where(
+        link.code.in_(placeholders(size)),
+        link.domain_id == sa.bindparam("domain_id"),
+        link.standing != sa.bindparam("deleted"),
     )
 
 

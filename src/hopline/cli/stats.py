@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 import typer
 
-from hopline.cli.options import Data, Json
+from hopline.cli.options import Data, Domain, Json
 from hopline.cli.times import parse_time
 
 
@@ -14,6 +14,7 @@ def stats(
     code: Annotated[
         str | None, typer.Argument(help="A code or a short URL.", show_default="all links")
     ] = None,
+    domain: Domain = None,
     start: Annotated[
         str | None, typer.Option("--from", parser=parse_time, metavar="TIME", help="Included.")
     ] = None,
@@ -27,7 +28,8 @@ def stats(
     from hopline.cli.client import call_api
 
     path = "/stats" if code is None else f"/links/{_path_segment(code)}/stats"
-    query = {name: value for name, value in [("from", start), ("to", end)] if value}
+    given = {"from": start, "to": end, "domain": domain or _host(code or "")}
+    query = {name: value for name, value in given.items() if value}
     counts = call_api(data, "GET", path, query=query)
     if as_json:
         typer.echo(json.dumps(counts))
@@ -35,6 +37,11 @@ def stats(
     width = len(f"{max(counts['clicks'], counts['bots']):,}")
     for name in ("clicks", "visitors", "bots"):
         typer.echo(f"{name:<9} {counts[name]:>{width},}")
+
+
+def _host(code_or_url: str) -> str:
+    host, slash, _ = code_or_url.partition("?")[0].split("://")[-1].rstrip("/").partition("/")
+    return host if slash else ""
 
 
 def _path_segment(code_or_url: str) -> str:

@@ -42,3 +42,11 @@ class Secrets(Protocol):
         """32 random bytes, the same for every caller until they are forgotten."""
 
     def forget_expired(self, now: float) -> None: ...
+
+
+class Places(Protocol):
+    def country(self, address: bytes) -> str:
+        """The ISO code for a packed address, or empty. It neither blocks nor raises."""
+
+    def refresh(self) -> None:
+        """Takes up changes to the source. While that cannot be read, no address has a place."""

@@ -1,129 +1,132 @@
-"""Decides what a request on the public port is answered with. It knows no socket."""
+"""Finds what a request on the public port asks for. It knows no socket."""
 
 import logging
 import re
-from collections.abc import Callable
 from functools import partial
 from urllib.parse import unquote
 
+from hopline.caching.domains import DomainCache
 from hopline.caching.model import Miss
 from hopline.caching.service import LinkCache
-from hopline.clicks.buffer import ClickBuffer
 from hopline.clock import Clock
-from hopline.edge.messages import Request, Response, plain_text, response_head
+from hopline.edge.messages import FAILED, Reply, Request, Response, plain_text
 from hopline.edge.pages import RETRY_AFTER, Notice, Pages
-from hopline.edge.proxies import TrustedProxies
+from hopline.edge.redirects import detour
+from hopline.edge.visits import Visits
 from hopline.links.codes import CodeRules
-from hopline.links.model import DEFAULT_DOMAIN, Redirect
+from hopline.links.model import LinkKey
+from hopline.links.redirects import Redirect
 from hopline.links.site import Site
 
 log = logging.getLogger(__name__)
 
-Reply = Callable[[Response], None]
-
-FAILED = plain_text(500, "Hopline failed to answer. The server's log says why.")
-_FOUND = response_head(302, "Cache-Control: private, max-age=0", "Content-Length: 0", "Location: ")
-_WRONG_METHOD = plain_text(405, "This address takes GET and HEAD.", "Allow: GET, HEAD")
-_NOTICES = {Miss.ABSENT: Notice.not_found, Miss.UNAVAILABLE: Notice.unavailable}
+_UNSEEN_HOST = -1
 _OK = plain_text(200, "ok")
 _NOT_READY = plain_text(503, "not ready", f"Retry-After: {RETRY_AFTER}")
+_NO_ICON = plain_text(404, "There is no icon.")
 
-# A proxy may send the whole URL.
-_PATH = re.compile(r"(?:[A-Za-z]+://[^/?#]*)?([^?#]*)")
-_PREFETCH = re.compile(rb"pre(?:fetch|view|render)", re.IGNORECASE)
+# A proxy may send the whole URL, whose host then counts instead of the header's.
+_TARGET = re.compile(r"(?:[A-Za-z]+://([^/?#]*))?([^?#]*)")
 
 
 class Answers:
     def __init__(
         self,
         links: LinkCache,
-        clicks: ClickBuffer,
+        visits: Visits,
+        domains: DomainCache,
         pages: Pages,
-        proxies: TrustedProxies,
-        site: Site,
         codes: CodeRules,
         clock: Clock,
     ) -> None:
         self._links = links
-        self._record = clicks.record
+        self._visits = visits
+        self._domains = domains
+        self._domain_ids = domains.domain_ids
         self._pages = pages
-        self._proxies = proxies
-        self._root = site.base_path + "/"
+        self._root = domains.site.base_path + "/"
         self._codes = codes
         self._clock = clock
 
     def answer(self, request: Request, reply: Reply) -> None:
         """Calls `reply` once: at once for a link in memory, else when the link has been found."""
         now = self._clock()
-        # Nearly every target is a bare code, and one that is in memory needs no checking.
-        code = request.target.removeprefix(self._root)
-        key = (DEFAULT_DOMAIN, code)
-        if (redirect := self._links.get(key, now)) is not None:
-            reply(self._visit(request, redirect, now))
-        elif self._codes.is_plain(code):
-            self._links.fetch(key, partial(self._fetched, request, (), reply))
+        # Nearly every path is a bare code, and one that is in memory needs no checking.
+        code = request.target.removeprefix(self._root).partition("?")[0]
+        key = (self._domain_ids.get(request.headers.get("host"), _UNSEEN_HOST), code)
+        if (link := self._links.get(key, now)) is not None:
+            self._visits.answer(request, key, link, now, reply)
+        elif key[0] != _UNSEEN_HOST and self._codes.is_plain(code):
+            self._links.fetch(key, partial(self._fetched, request, reply, self._domains.site, key))
         else:
-            self._route(request, _path(request.target), reply)
+            self._route(request, reply)
 
-    def _route(self, request: Request, path: str, reply: Reply) -> None:
-        if path.startswith(("/-/", self._root + "-/")):
-            reply(self._service(request, path.partition("/-/")[2]))
-        elif path.startswith(self._root):
-            codes = self._codes.in_path(unquote(path.removeprefix(self._root)))
-            self._try_codes(request, codes, reply)
-        else:
-            reply(self._pages.notice(Notice.not_found, request))
-
-    def _try_codes(self, request: Request, codes: tuple[str, ...], reply: Reply) -> None:
-        if not codes:
-            reply(self._pages.notice(Notice.not_found, request))
+    def _route(self, request: Request, reply: Reply) -> None:
+        match = _TARGET.match(request.target)
+        assert match
+        if match[1]:
+            request.headers["host"] = match[1].encode()
+        domain_id, is_preview_host = self._domains.resolve(request.headers.get("host"))
+        path = match[2] or "/"
+        if response := self._fixed_answer(request, domain_id, path):
+            reply(response)
             return
-        now = self._clock()
-        key = (DEFAULT_DOMAIN, codes[0])
-        if (redirect := self._links.get(key, now)) is not None:
-            reply(self._visit(request, redirect, now))
+        rest = unquote(path.removeprefix(self._root))
+        is_preview_path = rest[:8].lower() == "preview/"
+        pasted = self._codes.in_path(rest[8:] if is_preview_path else rest)
+        request.wants_preview = is_preview_host or is_preview_path or pasted.has_plus
+        request.second_code = pasted.ascii_part
+        self._look_up(request, reply, (domain_id, pasted.code))
+
+    def _fixed_answer(self, request: Request, domain_id: int, path: str) -> Response | None:
+        """For a path that can hold no code. These names work with or without the base path."""
+        name = path.removeprefix(self._root).removeprefix("/")
+        if name == "-/health":
+            return _OK
+        if name == "-/ready":
+            return _OK if self._links.is_ready else _NOT_READY
+        if name == "robots.txt":
+            return self._pages.robots
+        if name == "favicon.ico":
+            return _NO_ICON
+        if not name or path + "/" == self._root:
+            root_url = self._domains.site.by_id[domain_id].root_url
+            return detour(root_url) if root_url else self._visits.not_found(request, domain_id)
+        if name.startswith("-/") or not path.startswith(self._root):
+            return self._pages.notice(Notice.not_found, request)
+        return None
+
+    def _look_up(self, request: Request, reply: Reply, key: LinkKey) -> None:
+        fetched = partial(self._fetched, request, reply, self._domains.site, key)
+        if not key[1]:
+            fetched(Miss.ABSENT)
+        elif (link := self._links.get(key, self._clock())) is not None:
+            fetched(link)
         else:
-            self._links.fetch(key, partial(self._fetched, request, codes[1:], reply))
+            self._links.fetch(key, fetched)
 
     def _fetched(
-        self, request: Request, other_codes: tuple[str, ...], reply: Reply, found: Redirect | Miss
+        self, request: Request, reply: Reply, site: Site, key: LinkKey, found: Redirect | Miss
     ) -> None:
         if request.abandoned:
             return
         try:
-            if isinstance(found, Redirect):
-                reply(self._visit(request, found, self._clock()))
-            elif other_codes and found is Miss.ABSENT:
-                self._try_codes(request, other_codes, reply)
+            if site is not self._domains.site:  # the host may have become another domain's
+                self._route(request, reply)
+            elif found is Miss.UNAVAILABLE:
+                reply(self._pages.notice(Notice.unavailable, request))
+            elif isinstance(found, Redirect) and self._is_meant(request, key, found):
+                self._visits.answer(request, key, found, self._clock(), reply)
+            elif request.second_code and key[1] != request.second_code:
+                self._look_up(request, reply, (key[0], request.second_code))
             else:
-                reply(self._pages.notice(_NOTICES[found], request))
+                reply(self._visits.not_found(request, key[0]))
         except Exception:
             log.exception("request failed")
             reply(FAILED)
 
-    def _visit(self, request: Request, redirect: Redirect, now: float) -> Response:
-        if redirect.expires_at is not None and now >= redirect.expires_at:
-            return self._pages.notice(Notice.ended, request)
-        headers = request.headers
-        if request.method != b"GET":
-            if request.method != b"HEAD":
-                return _WRONG_METHOD
-        elif "purpose" not in headers or not _PREFETCH.search(headers["purpose"]):
-            address = request.peer
-            if request.from_proxy:
-                address = self._proxies.client(address, headers.get("x-forwarded-for", b""))
-            agent, referrer = headers.get("user-agent", b""), headers.get("referer", b"")
-            self._record((now, redirect.link_id, address, agent, referrer))
-        return Response(_FOUND + redirect.url)
-
-    def _service(self, request: Request, name: str) -> Response:
-        if name == "health":
-            return _OK
-        if name == "ready":
-            return _OK if self._links.is_ready else _NOT_READY
-        return self._pages.notice(Notice.not_found, request)
-
-
-def _path(target: str) -> str:
-    match = _PATH.match(target)
-    return match[1] if match else ""
+    def _is_meant(self, request: Request, key: LinkKey, link: Redirect) -> bool:
+        """`/sale活动` may be a mistyped code of its own, so it does not lead to `sale`."""
+        if key[1] != request.second_code or not link.terms.has_custom_code:
+            return True
+        return len(key[1]) == self._codes.generated_length

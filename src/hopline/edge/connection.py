@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
 
-from hopline.edge.answers import FAILED, Reply
-from hopline.edge.messages import Request, Response, plain_text
-from hopline.edge.parsing import CONTINUE, SLICE_BYTES, RequestParser
+from hopline.edge.messages import FAILED, Reply, Request, Response, plain_text
+from hopline.edge.parsing import CONTINUE, SLICE_BYTES, HeaderNames, RequestParser
 from hopline.edge.proxies import TrustedProxies, pack_address
 from hopline.edge.turns import Turns
 
@@ -32,6 +31,7 @@ class Commons:
     max_connections: int
     request_timeout: int
     idle_timeout: int
+    header_names: HeaderNames = field(default_factory=HeaderNames)
     connections: set["Connection"] = field(default_factory=set)
     turns: Turns = field(default_factory=Turns)
     draining: bool = False
@@ -70,7 +70,8 @@ class Connection(asyncio.Protocol):
         commons = self._commons
         peer_name = transport.get_extra_info("peername")
         peer = (peer_name and pack_address(peer_name[0])) or b""
-        self._parser = RequestParser(self._queue, peer, commons.proxies.trusts(peer))
+        from_proxy = commons.proxies.trusts(peer)
+        self._parser = RequestParser(self._queue, commons.header_names, peer, from_proxy)
         if len(commons.connections) < commons.max_connections:
             commons.connections.add(self)
         else:

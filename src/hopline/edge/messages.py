@@ -1,5 +1,6 @@
 """Requests and responses, as the edge's protocol and its answers hand them to each other."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 class Request(msgspec.Struct, gc=False):
     method: bytes
     target: str
-    # Only those in HEEDED_HEADERS. Repeated lines are joined by commas.
+    # Only those in HEEDED_HEADERS, and "country". Repeated lines are joined by commas.
     headers: dict[str, bytes]
     peer: bytes  # packed address
     from_proxy: bool
@@ -16,6 +17,9 @@ class Request(msgspec.Struct, gc=False):
     body: bytes = b""
     # The visitor left while the answer was being looked up.
     abandoned: bool = False
+    # What reading the host and the path has found besides the code.
+    wants_preview: bool = False
+    second_code: str = ""
 
 
 class Response(msgspec.Struct, frozen=True, gc=False):
@@ -23,6 +27,8 @@ class Response(msgspec.Struct, frozen=True, gc=False):
     head: bytes
     body: bytes = b""
 
+
+Reply = Callable[[Response], None]
 
 # The key under which a request keeps a header. The edge has no use for any other.
 HEEDED_HEADERS = {
@@ -59,3 +65,6 @@ def uncached(status: int, content_type: str, body: bytes, *headers: str) -> Resp
 
 def plain_text(status: int, text: str, *headers: str) -> Response:
     return uncached(status, "text/plain", f"{text}\n".encode(), *headers)
+
+
+FAILED = plain_text(500, "Hopline failed to answer. The server's log says why.")

@@ -1,68 +1,106 @@
 """The pages that visitors see."""
 
-import base64
 import functools
-import hashlib
-import tomllib
-from enum import IntEnum
-from pathlib import Path
-
-import jinja2
+from enum import Enum
+from urllib.parse import urlsplit
 
 from hopline.edge.languages import MAX_BYTES, preferred_languages
 from hopline.edge.messages import Request, Response, uncached
+from hopline.edge.theme import LANGUAGES, Theme
+from hopline.links.hostnames import unicode_hostname
 
 RETRY_AFTER = 5
-LANGUAGES = {"en": "en", "zh": "zh-CN"}
-_FOLDER = Path(__file__).parent
 
 
-class Notice(IntEnum):
+class Notice(Enum):
     """A page that is the same for every link, and its status."""
 
+    blocked = 403
     not_found = 404
     ended = 410
     unavailable = 503
 
 
 class Pages:
-    def __init__(self) -> None:
-        self._templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
+    def __init__(self, theme: Theme) -> None:
+        self._theme = theme
+        # No form-action: browsers apply it to the redirects that follow a form, wherever they go.
+        self._policy = (
+            f"Content-Security-Policy: default-src 'none'; style-src 'sha256-{theme.style_hash}'; "
+            "img-src data:; base-uri 'none'; frame-ancestors 'none'"
         )
-        self._style = (_FOLDER / "templates" / "style.css").read_text(encoding="utf-8")
         self._notices = {
-            language: {notice: self._render(notice, language) for notice in Notice}
-            for language in LANGUAGES.values()
+            language: {notice.name: self._notice(notice, language) for notice in Notice}
+            for language in LANGUAGES
         }
+        self.robots = uncached(200, "text/plain", theme.robots.encode())
+        self._rehearse()
 
     def notice(self, notice: Notice, request: Request) -> Response:
-        language = _language(request.headers.get("accept-language", b"")[:MAX_BYTES])
-        return self._notices[language][notice]
+        return self._notices[_language_of(request)][notice._name_]
 
-    def _render(self, notice: Notice, language: str) -> Response:
-        texts = tomllib.loads((_FOLDER / "texts" / f"{language}.toml").read_text(encoding="utf-8"))
-        page = self._templates.get_template("notice.html").render(
-            language=language, style=self._style, text=texts[notice.name], status=notice.value
+    def password(self, request: Request, action: str) -> Response:
+        return self._page("password", 200, _language_of(request), action=action, error="", wait=0)
+
+    def password_refused(self, request: Request, action: str, wait: int) -> Response:
+        """`wait` is 0 for a wrong password, else the seconds until the next may be tried."""
+        status, error = (429, "limited") if wait else (403, "wrong")
+        language = _language_of(request)
+        return self._page("password", status, language, wait, action=action, error=error, wait=wait)
+
+    def proceed(self, request: Request, action: str) -> Response:
+        return self._page("continue", 200, _language_of(request), action=action)
+
+    def preview(
+        self, request: Request, target: str, title: str, onward: str, varies: bool
+    ) -> Response:
+        ascii_host = urlsplit(target).netloc
+        host = unicode_hostname(ascii_host)
+        return self._page(
+            "preview",
+            200,
+            _language_of(request),
+            target=target,
+            host=host,
+            punycode=ascii_host if host != ascii_host else "",
+            title=title,
+            onward=onward,
+            varies=varies,
         )
-        style_hash = base64.b64encode(hashlib.sha256(self._style.encode()).digest()).decode()
-        headers = [
-            f"Content-Language: {language}",
-            f"Content-Security-Policy: default-src 'none'; style-src 'sha256-{style_hash}'; "
-            "base-uri 'none'; frame-ancestors 'none'",
-        ]
-        if notice is Notice.unavailable:
-            headers.append(f"Retry-After: {RETRY_AFTER}")
-        return uncached(notice.value, "text/html", page.encode(), *headers)
+
+    def _notice(self, notice: Notice, language: str) -> Response:
+        retry_after = RETRY_AFTER if notice is Notice.unavailable else 0
+        return self._page(notice.name, notice.value, language, retry_after)
+
+    def _page(
+        self, page: str, status: int, language: str, retry_after: int = 0, **values: object
+    ) -> Response:
+        body = self._theme.render(page, language, status=status, **values).encode()
+        headers = [f"Content-Language: {language}", self._policy, "Referrer-Policy: no-referrer"]
+        if retry_after:
+            headers.append(f"Retry-After: {retry_after}")
+        return uncached(status, "text/html", body, *headers)
+
+    def _rehearse(self) -> None:
+        """A fault in an operator's template stops the start, and is not left for a visitor."""
+        for language in LANGUAGES:
+            request = Request(b"GET", "/", {"accept-language": language.encode()}, b"", False, True)
+            self.password(request, "/")
+            self.proceed(request, "/")
+            for wait in (0, 1):
+                self.password_refused(request, "/", wait)
+            self.preview(request, "https://example.com/", "", "/", varies=False)
+            self.preview(request, "https://xn--bcher-kva.example/", "title", "/", varies=True)
+
+
+def _language_of(request: Request) -> str:
+    return _language(request.headers.get("accept-language", b"")[:MAX_BYTES])
 
 
 @functools.lru_cache(maxsize=1024)
 def _language(header: bytes) -> str:
     for tag in preferred_languages(header):
-        if language := LANGUAGES.get(tag.partition("-")[0]):
-            return language
-    return "en"
+        for language in LANGUAGES:
+            if tag.partition("-")[0] == language.partition("-")[0]:
+                return language
+    return LANGUAGES[0]

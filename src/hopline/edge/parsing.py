@@ -18,21 +18,25 @@ _BAD_HOST = plain_text(400, "The request needs one Host header.")
 _BODY_TOO_LARGE = plain_text(413, f"The request's body is over {MAX_BODY_BYTES} bytes.")
 _HEAD_TOO_LARGE = plain_text(431, f"The request's head is over {MAX_HEAD_BYTES} bytes.")
 _COMMA = ord(",")
-
-
-# Looking a header's name up as it is spelt is quicker than folding its case first.
-_key_by_spelling: dict[bytes, str | None] = {}
 _MAX_SPELLINGS = 1024
 _MAX_SPELLING_BYTES = 64
 
 
-def _learn_spelling(name: bytes) -> str | None:
-    key = HEEDED_HEADERS.get(name.lower())
-    if len(name) <= _MAX_SPELLING_BYTES:
-        if len(_key_by_spelling) >= _MAX_SPELLINGS:
-            _key_by_spelling.clear()
-        _key_by_spelling[name] = key
-    return key
+class HeaderNames:
+    """Looking a header's name up as it is spelt is quicker than folding its case first."""
+
+    def __init__(self, country_header: str | None = None) -> None:
+        own = {country_header.lower().encode(): "country"} if country_header else {}
+        self._heeded = own | HEEDED_HEADERS
+        self.key_by_spelling: dict[bytes, str | None] = {}
+
+    def learn(self, name: bytes) -> str | None:
+        key = self._heeded.get(name.lower())
+        if len(name) <= _MAX_SPELLING_BYTES:
+            if len(self.key_by_spelling) >= _MAX_SPELLINGS:
+                self.key_by_spelling.clear()
+            self.key_by_spelling[name] = key
+        return key
 
 
 class _RefusedError(Exception):
@@ -45,8 +49,12 @@ class _RefusedError(Exception):
 class RequestParser:
     """Appends to `queue` each whole request, or the response that takes the place of one."""
 
-    def __init__(self, queue: deque[Request | Response], peer: bytes, from_proxy: bool) -> None:
+    def __init__(
+        self, queue: deque[Request | Response], names: HeaderNames, peer: bytes, from_proxy: bool
+    ) -> None:
         self._queue = queue
+        self._names = names
+        self._key_by_spelling = names.key_by_spelling
         self._peer = peer
         self._from_proxy = from_proxy
         self._target = bytearray()
@@ -98,9 +106,9 @@ class RequestParser:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         try:
-            key = _key_by_spelling[name]
+            key = self._key_by_spelling[name]
         except KeyError:
-            key = _learn_spelling(name)
+            key = self._names.learn(name)
         if key is not None:
             headers = self._headers
             headers[key] = headers[key] + b"," + value if key in headers else value

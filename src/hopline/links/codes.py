@@ -3,9 +3,10 @@
 import unicodedata
 from collections.abc import Iterable
 
+import msgspec
 import regex
 
-from hopline.errors import InvalidError
+from hopline.errors import InvalidError, invalid_field
 
 MAX_CODE_LENGTH = 64
 RESERVED_WORDS = frozenset(
@@ -24,17 +25,28 @@ _LEADING_ASCII = regex.compile(r"[-_.0-9A-Za-z]*")
 _MAX_COMPOSITION = 4
 
 
+class Pasted(msgspec.Struct, frozen=True, gc=False):
+    """What a path asks for. A code that is not there is empty."""
+
+    code: str
+    ascii_part: str = ""  # to try after a miss
+    has_plus: bool = False
+
+
 class CodeRules:
-    def __init__(self, generated_length: int, reserved_words: Iterable[str] = ()) -> None:
-        self._generated_length = generated_length
+    def __init__(
+        self, generated_length: int, reserved_words: Iterable[str] = (), folds_case: bool = False
+    ) -> None:
+        self.generated_length = generated_length
         self._reserved = RESERVED_WORDS | {_compose(word).casefold() for word in reserved_words}
+        self._folds_case = folds_case
 
     def is_reserved(self, code: str) -> bool:
         return code.casefold() in self._reserved
 
     def check_custom(self, text: str) -> str:
         """The code as it is stored."""
-        code = _compose(text)
+        code = self._spell(text)
         if not 1 <= len(code) <= MAX_CODE_LENGTH:
             raise _refusal(f"must have 1 to {MAX_CODE_LENGTH} characters")
         if stray := code[len(_leading(_CODE_CHARACTERS, code)) :]:
@@ -50,25 +62,40 @@ class CodeRules:
             raise _refusal(f"cannot be {code!r}, which is a reserved word")
         return code
 
+    def check_length(self, length: int) -> None:
+        if not self.generated_length <= length <= MAX_CODE_LENGTH:
+            limits = f"{self.generated_length} to {MAX_CODE_LENGTH}"
+            raise invalid_field("code_length", f"must be {limits}")
+
     def as_stored(self, text: str) -> str | None:
         """The stored spelling of a code that a caller names. None if no link can have it."""
-        code = _compose(text)
+        code = self._spell(text)
         return code if code and _leading(_CODE_CHARACTERS, code) == code else None
 
     def is_plain(self, text: str) -> bool:
         """A quick test for text that is one code, spelt as it would be stored."""
+        if self._folds_case and text != text.lower():
+            return False
         return text.isascii() and text.isalnum() and len(text) <= MAX_CODE_LENGTH
 
-    def in_path(self, path: str) -> tuple[str, ...]:
-        """The codes to try, in order, for a decoded path that may have other text stuck to it."""
+    def in_path(self, path: str) -> Pasted:
+        """Finds the code in a decoded path that may have other text stuck to it."""
         if self.is_plain(path):
-            return (path,)
-        code = _leading(_CODE_CHARACTERS, _compose(path)).rstrip(".")
-        codes = (code,) if 0 < len(code) <= MAX_CODE_LENGTH else ()
+            return Pasted(path)
+        text = self._spell(path)
+        run = _leading(_CODE_CHARACTERS, text)
+        code = run.rstrip(".")
         ascii_part = _leading(_LEADING_ASCII, code).rstrip(".")
-        if ascii_part != code and len(ascii_part) == self._generated_length:
-            return (*codes, ascii_part)
-        return codes
+        could_be_generated = self.is_plain(ascii_part) or len(ascii_part) == self.generated_length
+        return Pasted(
+            code if len(code) <= MAX_CODE_LENGTH else "",
+            ascii_part if could_be_generated and ascii_part != code else "",
+            text.startswith("+", len(run)),
+        )
+
+    def _spell(self, text: str) -> str:
+        code = _compose(text)
+        return _compose(code.lower()) if self._folds_case else code
 
 
 def _compose(text: str) -> str:
@@ -82,4 +109,4 @@ def _leading(pattern: regex.Pattern[str], text: str) -> str:
 
 
 def _refusal(reason: str) -> InvalidError:
-    return InvalidError(f"code {reason}.", field="code", code="invalid_code")
+    return invalid_field("code", reason, "invalid_code")

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import msgspec
 
 from hopline.clock import Clock
-from hopline.errors import HoplineError, TakenError, UnavailableError
+from hopline.errors import ConflictError, HoplineError, UnavailableError
 from hopline.links.codes import CodeRules
-from hopline.links.generation import MAX_ATTEMPTS, CodeGenerator
-from hopline.links.model import Link, Options, Standing
+from hopline.links.generation.generator import MAX_ATTEMPTS, CodeGenerator
+from hopline.links.model import DEFAULT_DOMAIN, Link, Options, Origin, Standing
 from hopline.links.ports import LinkStore, LinkTransaction
+from hopline.links.site import unknown_domain
 
 
 class Order(msgspec.Struct, frozen=True, gc=False):
@@ -18,8 +19,15 @@ class Order(msgspec.Struct, frozen=True, gc=False):
     owner_id: int | None
     domain_id: int
     code: str | None
+    unlisted_length: int | None
     options: Options
     fingerprint: bytes | None
+
+    @property
+    def origin(self) -> Origin:
+        if self.code is not None:
+            return Origin.CUSTOM
+        return Origin.UNLISTED if self.unlisted_length else Origin.GENERATED
 
 
 class Creation(msgspec.Struct, frozen=True, gc=False):
@@ -60,9 +68,10 @@ class LinkCreator:
         """One commit. An order whose generated code was taken gets no outcome."""
         self._generator.prepare(sum(order.code is None for order in orders.values()))
         with self._store.transaction() as transaction:
+            outcomes = _without_domain(transaction, orders)
+            orders = {index: order for index, order in orders.items() if index not in outcomes}
             plans = self._plan(transaction, orders, attempt)
             refused = transaction.insert([plan.link for plan in plans.values() if not plan.reused])
-            outcomes: dict[int, Outcome] = {}
             for index, plan in plans.items():
                 if plan.link.id not in refused:
                     outcomes[index] = plan
@@ -81,7 +90,9 @@ class LinkCreator:
             if order.fingerprint and (twin := reusable.get(order.fingerprint)):
                 plans[index] = Creation(twin, reused=True)
                 continue
-            code = order.code or self._generator.generate(attempt)
+            code = order.code or self._generator.generate(
+                order.options.url, attempt, order.unlisted_length
+            )
             if self._codes.is_reserved(code):
                 continue
             link = _new_link(order, code, transaction.next_position(), now)
@@ -91,6 +102,14 @@ class LinkCreator:
         return plans
 
 
+def _without_domain(transaction: LinkTransaction, orders: dict[int, Order]) -> dict[int, Outcome]:
+    """Refuses the orders whose domain has been removed since they were checked."""
+    if all(order.domain_id == DEFAULT_DOMAIN for order in orders.values()):
+        return {}
+    gone = transaction.removed_domains()
+    return {index: unknown_domain() for index, order in orders.items() if order.domain_id in gone}
+
+
 def _new_link(order: Order, code: str, position: int, now: float) -> Link:
     return Link(
         code=code,
@@ -98,6 +117,7 @@ def _new_link(order: Order, code: str, position: int, now: float) -> Link:
         id=position,
         version=position,
         standing=Standing.PRESENT,
+        origin=order.origin,
         owner_id=order.owner_id,
         fingerprint=order.fingerprint,
         created_at=now,
@@ -109,6 +129,6 @@ def _new_link(order: Order, code: str, position: int, now: float) -> Link:
 def _take_again(transaction: LinkTransaction, link: Link) -> Outcome:
     holder = transaction.find(link.key)
     if holder is None or holder.standing is not Standing.DELETED:
-        return TakenError(f"code {link.code!r} is taken. Choose another.", field="code")
+        return ConflictError(f"code {link.code!r} is taken. Choose another.", field="code")
     transaction.replace(holder, link)
     return Creation(link)

@@ -25,7 +25,7 @@ class GroupCommit(Generic[Item, Result]):
 
     async def submit(self, items: Sequence[Item]) -> list[Result]:
         if self._waiting + len(items) > MAX_WAITING:
-            raise UnavailableError("Too many links are waiting to be stored. Try again shortly.")
+            raise UnavailableError("Too many writes are waiting. Try again shortly.")
         results: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
         self._queue.append((items, results))
         self._waiting += len(items)

@@ -8,10 +8,11 @@ from typing import Annotated
 import msgspec
 
 from hopline.errors import InvalidError
-from hopline.links.model import Link
+from hopline.links.model import DEFAULT_DOMAIN, Link
 
 DEFAULT_PAGE_SIZE = 50
 MAX_PAGE_SIZE = 1000
+MAX_SEARCH_LENGTH = 8192
 
 
 class Sort(StrEnum):
@@ -24,10 +25,6 @@ class Cursor(msgspec.Struct, frozen=True, array_like=True):
     sort: Sort
     value: Annotated[float, msgspec.Meta(ge=-1e15, le=1e15)]
     link_id: Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
-
-    @classmethod
-    def after(cls, link: Link, sort: Sort) -> "Cursor":
-        return cls(sort, link.clicks if sort is Sort.MOST_CLICKED else link.created_at, link.id)
 
     @classmethod
     def parse(cls, text: str, sort: Sort) -> "Cursor":
@@ -50,6 +47,16 @@ class Listing:
     sort: Sort = Sort.NEWEST
     limit: int = DEFAULT_PAGE_SIZE
     after: Cursor | None = None
+    text: str = ""  # within the code, the target or the title
+    tag: str | None = None
+    domain_id: int | None = None
+    archived: bool = False
+
+    @property
+    def is_search(self) -> bool:
+        """Whether links must be looked at one by one, because no index lists just these."""
+        has_two_labels = self.tag is not None and self.domain_id is not None
+        return bool(self.text) or has_two_labels or self.domain_id == DEFAULT_DOMAIN
 
 
 @dataclass(frozen=True)

@@ -4,26 +4,31 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from hopline.links.listing import Listing
-from hopline.links.model import Link, LinkKey
+from hopline.links.listing import Listing, Page
+from hopline.links.model import Domain, Link, LinkKey
 
 
 class LinkTransaction(Protocol):
-    """The only writer of links while it lasts. What it writes also goes to the change feed."""
+    """The only editor of links while it lasts. What it writes also goes to the change feed."""
 
     def next_position(self) -> int:
         """The feed position for the next write, and so the version of the link written."""
 
     def find(self, key: LinkKey) -> Link | None:
-        """A deleted link too."""
+        """A deleted or archived link too. Nobody else spends its uses until the commit."""
 
     def find_reusable(self, fingerprints: Collection[bytes], now: float) -> dict[bytes, Link]:
         """The oldest link with each fingerprint that has not ended."""
 
+    def find_ended(self, before: float, limit: int) -> list[Link]: ...
+
+    def removed_domains(self) -> set[int]: ...
+
     def insert(self, links: Sequence[Link], /) -> set[int]:
         """Returns the ids of the links that were left out because their code is taken."""
 
-    def replace(self, old: Link, new: Link) -> None: ...
+    def replace(self, old: Link, new: Link) -> None:
+        """Also moves a link into the archive or out of it, as its standing says."""
 
 
 class LinkStore(Protocol):
@@ -31,12 +36,34 @@ class LinkStore(Protocol):
         """Commits durably at the end of the block, unless the block raises."""
 
     def find(self, key: LinkKey) -> Link | None:
-        """A deleted link too."""
+        """A deleted or archived link too."""
 
-    def select(self, listing: Listing) -> list[Link]: ...
+    def select(self, listing: Listing) -> Page:
+        """A search looks at a bounded number of links, so its page may be short and go on."""
+
+    def spend(self, key: LinkKey, link_id: int, uses: int) -> bool:
+        """Durably takes that many uses, but only if the link has more than that left."""
 
     def set_clicks(self, totals: Sequence[tuple[int, int]]) -> None:
         """Takes pairs of a total and a link's id. Unknown ids are passed over."""
+
+
+class DomainTransaction(Protocol):
+    """No link is made and no other domain changes while it lasts."""
+
+    def all(self) -> list[Domain]: ...
+
+    def has_links(self, domain_id: int) -> bool: ...
+
+    def put(self, domain: Domain, now: float) -> None:
+        """Adds or replaces, and tells the change feed."""
+
+
+class DomainStore(Protocol):
+    def transaction(self) -> AbstractContextManager[DomainTransaction]: ...
+
+    def all(self) -> list[Domain]:
+        """Removed ones too, by id. The default domain's host is not kept."""
 
 
 class Counters(Protocol):

@@ -2,19 +2,21 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from hopline.accounts.model import Caller
+from hopline.accounts.passwords import Passwords
 from hopline.clock import Clock
-from hopline.errors import HoplineError, InvalidError, NotFoundError
+from hopline.errors import HoplineError, NotFoundError, invalid_field
 from hopline.links.codes import CodeRules
 from hopline.links.creation import Creation, LinkCreator, Order, Outcome
+from hopline.links.domains import DomainService
 from hopline.links.grouping import GroupCommit
-from hopline.links.listing import Cursor, Listing, Page
+from hopline.links.listing import Listing, Page
 from hopline.links.model import (
-    DEFAULT_DOMAIN,
+    Choices,
     Draft,
     Link,
     LinkKey,
@@ -23,25 +25,39 @@ from hopline.links.model import (
     State,
     fingerprint,
 )
+from hopline.links.policy import LinkPolicy
 from hopline.links.ports import LinkStore
 from hopline.links.site import Site
-from hopline.links.targets import parse_target, refusal
+from hopline.links.texts import check_password
+from hopline.threads import Pool
 
 MAX_BATCH = 1000
+MAX_SEARCH_STEPS = 500
+MAX_WAITING_SEARCHES = 32
 
 
 class LinkService:
     def __init__(
-        self, store: LinkStore, creator: LinkCreator, site: Site, codes: CodeRules, clock: Clock
+        self,
+        store: LinkStore,
+        creator: LinkCreator,
+        domains: DomainService,
+        codes: CodeRules,
+        policy: LinkPolicy,
+        clock: Clock,
     ) -> None:
         self._store = store
         self._creations = GroupCommit(creator.create)
-        self._site = site
+        self._domains = domains
         self._codes = codes
+        self._policy = policy
         self._clock = clock
+        self._passwords = Passwords()
+        # One thread, so that searches never take more than one core from redirects.
+        self._searches = Pool("searches", 1, MAX_WAITING_SEARCHES)
 
     async def create(self, caller: Caller, draft: Draft) -> Creation:
-        [outcome] = await self._creations.submit([self._order(caller, draft)])
+        [outcome] = await self.create_many(caller, [draft])
         if isinstance(outcome, HoplineError):
             raise outcome
         return outcome
@@ -50,40 +66,66 @@ class LinkService:
         self, caller: Caller, drafts: Sequence[Draft | HoplineError]
     ) -> list[Outcome]:
         """Each draft succeeds or fails by itself. An error among the drafts keeps its place."""
-        checked = [self._order_or_error(caller, draft) for draft in drafts]
+        site = await self._domains.current()
+        checked: list[Order | HoplineError] = []
+        for draft in drafts:
+            try:
+                checked.append(
+                    await self._order(caller, draft, site) if isinstance(draft, Draft) else draft
+                )
+            except HoplineError as error:
+                checked.append(error)
         orders = [order for order in checked if isinstance(order, Order)]
         outcomes = iter(await self._creations.submit(orders) if orders else ())
         return [next(outcomes) if isinstance(order, Order) else order for order in checked]
 
-    async def get(self, code: str) -> Link:
-        return _present(await asyncio.to_thread(self._store.find, self._key(code)))
+    async def get(self, code: str, domain: str | None = None) -> Link:
+        return _existing(await asyncio.to_thread(self._store.find, await self._key(code, domain)))
 
     async def page(self, listing: Listing) -> Page:
-        one_more = dataclasses.replace(listing, limit=listing.limit + 1)
-        links = await asyncio.to_thread(self._store.select, one_more)
-        if len(links) <= listing.limit:
-            return Page(links, None)
-        return Page(links[:-1], Cursor.after(links[-2], listing.sort))
+        if listing.is_search:
+            page = await self._search(listing)
+        else:
+            page = await asyncio.to_thread(self._store.select, listing)
+        await self._domains.current(link.domain_id for link in page.links)
+        return page
 
-    async def edit(self, code: str, changes: Mapping[str, object]) -> Link:
-        """`changes` holds new values for some of the link's options."""
-        return await asyncio.to_thread(self._edit, self._key(code), changes)
+    async def edit(self, code: str, choices: Choices, domain: str | None = None) -> Link:
+        """Any edit brings an archived link back."""
+        key = await self._key(code, domain)
+        return await asyncio.to_thread(self._edit, key, await self._with_hash(choices))
 
-    async def delete(self, code: str) -> None:
-        await asyncio.to_thread(self._delete, self._key(code))
+    async def delete(self, code: str, domain: str | None = None) -> None:
+        await asyncio.to_thread(self._delete, await self._key(code, domain))
 
-    def _edit(self, key: LinkKey, changes: Mapping[str, object]) -> Link:
+    async def _search(self, listing: Listing) -> Page:
+        """In short steps, so that no read stays open for long and searches take turns."""
+        links: list[Link] = []
+        cursor = listing.after
+        for _ in range(MAX_SEARCH_STEPS):
+            rest = dataclasses.replace(listing, limit=listing.limit - len(links), after=cursor)
+            step = await self._searches.run(self._store.select, rest)
+            links += step.links
+            cursor = step.next_cursor
+            if cursor is None or len(links) == listing.limit:
+                break
+        return Page(links, cursor)
+
+    def _edit(self, key: LinkKey, choices: Choices) -> Link:
         with self._store.transaction() as transaction:
-            old = _present(transaction.find(key))
-            options = replace(old.options, **changes)
-            if "url" in changes:
-                options = self._checked(options)
-            if options == old.options:
+            old = _existing(transaction.find(key))
+            options = self._policy.edited(old, choices, self._domains.site)
+            if options == old.options and old.standing is Standing.PRESENT:
                 return old
+            mark = fingerprint(old.owner_id, old.domain_id, old.unlisted_length, options)
+            # Uses are not counted while there is no limit, so a new one starts from the clicks.
+            is_newly_limited = options.max_clicks and not old.options.max_clicks
             new = replace(
                 old,
+                standing=Standing.PRESENT,
                 options=options,
-                fingerprint=old.fingerprint and fingerprint(old.owner_id, old.domain_id, options),
+                uses=max(old.uses, old.clicks) if is_newly_limited else old.uses,
+                fingerprint=old.fingerprint and mark,
                 version=transaction.next_position(),
                 updated_at=self._clock(),
             )
@@ -92,44 +134,54 @@ class LinkService:
 
     def _delete(self, key: LinkKey) -> None:
         with self._store.transaction() as transaction:
-            old = _present(transaction.find(key))
-            stub = replace(
-                old,
-                standing=Standing.DELETED,
-                options=Options(url=""),
-                fingerprint=None,
-                version=transaction.next_position(),
-                updated_at=self._clock(),
+            old = _existing(transaction.find(key))
+            version, now = transaction.next_position(), self._clock()
+            transaction.replace(
+                old, replace(old, standing=Standing.DELETED, version=version, updated_at=now)
             )
-            transaction.replace(old, stub)
 
-    def _key(self, code: str) -> LinkKey:
-        stored = self._codes.as_stored(code)
-        if stored is None:
+    async def _key(self, code: str, host: str | None) -> LinkKey:
+        domain = (await self._domains.current()).chosen(host)
+        if domain is None:
+            raise NotFoundError("No domain has this host.", field="domain")
+        if (stored := self._codes.as_stored(code)) is None:
             raise _not_found()
-        return DEFAULT_DOMAIN, stored
+        return domain.id, stored
 
-    def _order_or_error(self, caller: Caller, draft: Draft | HoplineError) -> Order | HoplineError:
-        try:
-            return self._order(caller, draft) if isinstance(draft, Draft) else draft
-        except InvalidError as error:
-            return error
+    async def _order(self, caller: Caller, draft: Draft, site: Site) -> Order:
+        domain_id = site.check_domain(draft.domain).id
+        code, length = draft.code, draft.code_length
+        if code is not None:
+            code = self._codes.check_custom(code)
+        if length is not None:
+            if code is not None:
+                raise invalid_field("code_length", "cannot go with a code of your own")
+            self._codes.check_length(length)
+        choices = draft.choices
+        if "password" in choices:
+            choices = await self._with_hash(choices)
+        sent, now = self._policy.new(choices, site), self._clock()
+        is_shared = draft.reuse and code is None and _can_be_shared(sent, now)
+        mark = fingerprint(caller.user_id, domain_id, length, sent) if is_shared else None
+        options = self._policy.with_lifetime(sent, now)
+        return Order(caller.user_id, domain_id, code, length, options, mark)
 
-    def _order(self, caller: Caller, draft: Draft) -> Order:
-        options = self._checked(draft.options)
-        code = None if draft.code is None else self._codes.check_custom(draft.code)
-        shared = draft.reuse and code is None and options.state(self._clock()) is State.ACTIVE
-        mark = fingerprint(caller.user_id, DEFAULT_DOMAIN, options) if shared else None
-        return Order(caller.user_id, DEFAULT_DOMAIN, code, options, mark)
-
-    def _checked(self, options: Options) -> Options:
-        url = parse_target(options.url)
-        if self._site.is_short_link(url):
-            raise refusal("url", "is a short link of this installation; use its target instead")
-        return replace(options, url=url)
+    async def _with_hash(self, choices: Choices) -> Choices:
+        hashed = dict(choices)
+        if (password := hashed.pop("password", None)) is not None:
+            hashed["password_hash"] = await self._passwords.hash(check_password(password))
+        elif "password" in choices:
+            hashed["password_hash"] = None
+        return hashed
 
 
-def _present(link: Link | None) -> Link:
+def _can_be_shared(options: Options, now: float) -> bool:
+    if options.password_hash or options.max_clicks:
+        return False
+    return options.state(now) in (State.ACTIVE, State.SCHEDULED)
+
+
+def _existing(link: Link | None) -> Link:
     if link is None or link.standing is Standing.DELETED:
         raise _not_found()
     return link

@@ -1,43 +1,116 @@
-"""The address under which an installation's short links live."""
+"""The addresses under which an installation's short links live."""
 
+from collections.abc import Iterable
 from urllib.parse import quote
 
 import ada_url
+from msgspec.structs import replace
 
+from hopline.errors import InvalidError, invalid_field
 from hopline.links.canonical import canonical_host, canonical_path
+from hopline.links.model import DEFAULT_DOMAIN, Domain
+from hopline.links.targets import parse_target, refusal
 
+PREVIEW_PREFIX = "preview."
 _LOOPBACK = frozenset({"localhost", "127.0.0.1", "[::1]"})
 
 
 class Site:
-    def __init__(self, base_url: str) -> None:
+    """The domains at one moment. All share the scheme and the path of the base URL."""
+
+    def __init__(self, base_url: str, domains: Iterable[Domain] = ()) -> None:
         base = ada_url.URL(base_url)
-        host = canonical_host(base.hostname)
-        self.host = base.host
+        self.base_url = base_url
         self.base_path = base.pathname.rstrip("/")
-        self._root = f"{base.origin}{self.base_path}/"
-        self._hosts = _LOOPBACK if host in _LOOPBACK else {host}
-        self._port = base.port
+        self._scheme = base.protocol
         self._tidy_path = canonical_path(self.base_path).rstrip("/")
+        # Removed ones too, because a link that was read a moment ago may be on one.
+        self.by_id = {domain.id: domain for domain in (Domain(DEFAULT_DOMAIN, ""), *domains)}
+        self.default = replace(self.by_id[DEFAULT_DOMAIN], host=base.host)
+        self.by_id[DEFAULT_DOMAIN] = self.default
+        self.domains = [domain for domain in self.by_id.values() if not domain.is_removed]
+        aliases = _LOOPBACK if hostname_of(base.host) in _LOOPBACK else ()
+        self._by_hostname = dict.fromkeys(aliases, self.default)
+        self._by_hostname |= {hostname_of(domain.host): domain for domain in self.domains}
 
-    def short_url(self, code: str) -> str:
-        return self._root + (code if code.isascii() else quote(code))
+    def short_url(self, domain_id: int, code: str) -> str:
+        host = self.by_id[domain_id].host
+        return f"{self._scheme}//{host}{self.base_path}/{code if code.isascii() else quote(code)}"
 
-    def is_short_link(self, target: str) -> bool:
-        """Whether a serialised target could be one of this site's links, however it is spelt."""
-        authority = target.split("/", 3)[2]
-        hostname, port = authority, ""
-        if ":" in authority and not authority.endswith("]"):
-            hostname, _, port = authority.rpartition(":")
-        if canonical_host(hostname) not in self._hosts:
-            return False
-        # A site on a port of its own, as on a laptop, shares its host with other programs.
-        if self._port and port != self._port:
-            return False
+    def named(self, host: str) -> Domain | None:
+        """`host` is as the URL standard serialises it. Its port does not count."""
+        return self._by_hostname.get(hostname_of(host))
+
+    def chosen(self, text: str | None) -> Domain | None:
+        """The domain that a caller names in any spelling, or the default one if they name none."""
+        return self.named(parse_host(text) or "") if text else self.default
+
+    def check_domain(self, text: str | None) -> Domain:
+        if domain := self.chosen(text):
+            return domain
+        raise unknown_domain()
+
+    def serving(self, host: str) -> tuple[Domain, bool]:
+        """The domain that answers for a host, and whether with previews only."""
+        if domain := self.named(host):
+            return domain, False
+        is_preview = host.startswith(PREVIEW_PREFIX)
+        return self.named(host.removeprefix(PREVIEW_PREFIX)) or self.default, is_preview
+
+    def check_target(self, text: str, field: str = "url") -> str:
+        url = parse_target(text, field)
+        if any(self._below_base(url)):
+            raise refusal(field, "is a short link of this installation; use its target instead")
+        return url
+
+    def check_fallback(self, text: str, field: str) -> str:
+        """For a domain's own answers, which could also loop through a domain's root."""
+        url = self.check_target(text, field)
+        if self._below_base(url):
+            raise refusal(field, "is the root of one of this installation's domains")
+        return url
+
+    def _below_base(self, url: str) -> list[str]:
+        """What follows the base path in a serialised URL, for each reading that is this site's."""
+        hostname, port = _split(url.split("/", 3)[2])
+        hostname = canonical_host(hostname)
+        known = self._by_hostname
+        domain = known.get(hostname) or known.get(hostname.removeprefix(PREVIEW_PREFIX))
+        # A domain on a port of its own, as on a laptop, shares its host with other programs.
+        if domain is None or _split(domain.host)[1] not in ("", port):
+            return []
         # An edge reads the path as it is sent, and a proxy before it may tidy the path up.
-        path = ada_url.URL(target).pathname
-        return _is_below(path, self.base_path) or _is_below(canonical_path(path), self._tidy_path)
+        path = ada_url.URL(url).pathname
+        readings = [(path, self.base_path), (canonical_path(path), self._tidy_path)]
+        return [
+            reading[len(base) + 1 :]
+            for reading, base in readings
+            if (reading + "/").startswith(base + "/")
+        ]
 
 
-def _is_below(path: str, base_path: str) -> bool:
-    return path.startswith(base_path + "/") and path != base_path + "/"
+def parse_host(text: str) -> str | None:
+    """A host and perhaps a port, as the URL standard serialises them. None for anything else."""
+    text = text.strip()
+    if len(text) > 1024 or any(mark in text for mark in "/\\?#@\0"):
+        return None
+    try:
+        url = ada_url.URL(f"http://{text}")
+    except ValueError:
+        return None
+    return canonical_host(url.hostname) + (f":{url.port}" if url.port not in ("", "443") else "")
+
+
+def unknown_domain() -> InvalidError:
+    return invalid_field("domain", "is not one of this installation's; add it first")
+
+
+def hostname_of(host: str) -> str:
+    return canonical_host(_split(host)[0])
+
+
+def _split(host: str) -> tuple[str, str]:
+    if ":" not in host or host.endswith("]"):
+        return host, ""
+    hostname, _, port = host.rpartition(":")
+    return hostname, port

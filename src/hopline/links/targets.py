@@ -4,7 +4,7 @@ import re
 
 import ada_url
 
-from hopline.errors import InvalidError
+from hopline.errors import InvalidError, invalid_field
 
 MAX_TARGET_LENGTH = 8192
 # Parsing drops tabs and line ends, so the text may be longer than the target that it gives.
@@ -39,7 +39,7 @@ def parse_target(text: str, field: str = "url") -> str:
 
 
 def refusal(field: str, reason: str) -> InvalidError:
-    return InvalidError(f"{field} {reason}.", field=field, code="invalid_url")
+    return invalid_field(field, reason, "invalid_url")
 
 
 def _serialise(text: str, field: str) -> str:

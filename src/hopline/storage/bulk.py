@@ -6,6 +6,7 @@ than SQLite's insert.
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,6 +24,16 @@ def run_for_each(connection: sa.Connection, statement: sa.Insert | sa.Update, ro
     """Each row holds the statement's parameters in the order of its SQL text."""
     if rows:
         connection.exec_driver_sql(compiled(connection.dialect, statement), rows)
+
+
+def padded(values: Sequence[object]) -> tuple[object, ...]:
+    """Repeats the last up to a power of two, so that a few prepared `IN`s serve every count."""
+    size = 1 << (len(values) - 1).bit_length()
+    return (*values, *[values[-1]] * (size - len(values)))
+
+
+def placeholders(count: int) -> list[sa.BindParameter[Any]]:
+    return [sa.bindparam(f"value{number}") for number in range(count)]
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,6 +10,7 @@ TABLE_OPTIONS: dict[str, Any] = {f"{dialect}_charset": "utf8mb4" for dialect in 
 
 # On SQLite only a key declared as INTEGER is the row's own address. It has 64 bits there.
 ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+EXACT_LONG_TEXT = sa.Text().with_variant(sa.Text(collation="utf8mb4_bin"), *_MYSQL)
 
 
 def exact_text(length: int) -> sa.String:

@@ -87,11 +87,12 @@ class Database:
 class SqliteDatabase(Database):
     is_local = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, writes_much: bool = True) -> None:
         super().__init__(_sqlite_engine(path, _READER_CACHE, kept=8, extra=32))
         # One connection, so that its cache stays valid and this process's writers queue for it.
         # SQLite would have them sleep and poll.
-        self._writer = _sqlite_engine(path, _WRITER_CACHE, kept=1, extra=0)
+        cache = _WRITER_CACHE if writes_much else _READER_CACHE
+        self._writer = _sqlite_engine(path, cache, kept=1, extra=0)
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:

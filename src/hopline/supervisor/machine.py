@@ -13,6 +13,7 @@ from hopline.settings import Settings, unknown_variables
 from hopline.storage.folder import DataFolder
 from hopline.supervisor.listeners import listen, local_url, port_of
 from hopline.supervisor.processes import Child, supervise
+from hopline.wiring.places import check_places
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,7 @@ def _prepare(settings: Settings) -> DataFolder:
     configure_logs("supervisor", settings.log_level, settings.log_format)
     for variable in unknown_variables():
         log.warning("ignoring a variable that is no setting", extra={"variable": variable})
+    check_places(settings)
     folder = DataFolder(settings.data)
     folder.prepare()
     return folder

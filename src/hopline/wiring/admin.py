@@ -20,19 +20,13 @@ from hopline.clicks.ingestion import Ingestion
 from hopline.clicks.service import StatsService
 from hopline.clicks.spool import SqliteSpool
 from hopline.clock import Clock
-from hopline.links.alphabet import BASE62
-from hopline.links.creation import LinkCreator
-from hopline.links.generation import CodeGenerator
-from hopline.links.service import LinkService
-from hopline.links.site import Site
-from hopline.links.sql import SqlLinkStore
+from hopline.links.sql.links import SqlLinkStore
 from hopline.settings import Settings
-from hopline.storage.counters import SqlCounters
-from hopline.storage.database import Database
 from hopline.storage.folder import DataFolder
 from hopline.storage.secrets import SqlSecrets
-from hopline.wiring.stores import code_rules, needed_to_start, open_database
-from hopline.worker.jobs import ClickJobs, Housekeeping
+from hopline.wiring.links import link_services
+from hopline.wiring.stores import needed_to_start, open_database
+from hopline.worker.jobs import Archiving, ClickJobs, Housekeeping
 from hopline.worker.schedule import repeating, run_once
 
 
@@ -40,6 +34,7 @@ from hopline.worker.schedule import repeating, run_once
 class Admin:
     app: FastAPI
     click_jobs: ClickJobs
+    archiving: Archiving
     housekeeping: Housekeeping
     folder: DataFolder
     spool: SqliteSpool
@@ -59,7 +54,8 @@ async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[
         gc.collect()
         gc.freeze()
         jobs, chores = admin.click_jobs, admin.housekeeping
-        with repeating(jobs.store_clicks, chores.prune_feed, chores.forget_secrets):
+        upkeep = (chores.prune_feed, chores.forget_secrets, admin.archiving.archive_links)
+        with repeating(jobs.store_clicks, *upkeep):
             async with serving(
                 admin.app, listener, settings.request_timeout, settings.idle_timeout
             ):
@@ -76,11 +72,10 @@ def open_admin(settings: Settings, clock: Clock = time.time) -> Iterator[Admin]:
         spool = stack.enter_context(closing(SqliteSpool(folder.spool, settings.spool_size)))
         clicks = stack.enter_context(closing(DuckDbClickStore(folder.clicks, clock)))
         secrets = SqlSecrets(database)
-        site = Site(settings.public_url)
-        links = stack.enter_context(link_service(settings, database, clock))
+        links, domains = stack.enter_context(link_services(settings, database, clock))
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else ""
         authenticator = Authenticator([folder.read_token(), admin_key])
-        services = Services(authenticator, links, StatsService(clicks, links), site, clock)
+        services = Services(authenticator, links, domains, StatsService(clicks, links), clock)
         ingestion = Ingestion(spool, Enricher(secrets, clock), clicks)
         yield Admin(
             app=create_app(services, settings.request_timeout),
@@ -88,15 +83,6 @@ def open_admin(settings: Settings, clock: Clock = time.time) -> Iterator[Admin]:
             spool=spool,
             clicks=clicks,
             click_jobs=ClickJobs(ingestion, clicks, SqlLinkStore(database), clock),
+            archiving=Archiving(SqlLinkStore(database), settings.archive_after, clock),
             housekeeping=Housekeeping(SqlChangeFeed(database), secrets, clock),
         )
-
-
-@contextmanager
-def link_service(settings: Settings, database: Database, clock: Clock) -> Iterator[LinkService]:
-    store, codes, site = SqlLinkStore(database), code_rules(settings), Site(settings.public_url)
-    with needed_to_start("the links database"):
-        key = SqlSecrets(database).secret("codes")
-    generator = CodeGenerator(BASE62, settings.code_length, key, SqlCounters(database))
-    with closing(generator):
-        yield LinkService(store, LinkCreator(store, generator, codes, clock), site, codes, clock)

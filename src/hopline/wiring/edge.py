@@ -7,20 +7,32 @@ import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
 
+from hopline.caching.domains import DomainCache
 from hopline.caching.service import LinkCache
 from hopline.caching.sql import SqlChangeFeed, SqlRedirectSource
 from hopline.clicks.buffer import ClickBuffer
+from hopline.clicks.ports import BatchSink, Places
 from hopline.clicks.spool import SqliteSpool
+from hopline.clock import Clock
 from hopline.edge.answers import Answers
 from hopline.edge.connection import Commons
 from hopline.edge.pages import Pages
+from hopline.edge.parsing import HeaderNames
 from hopline.edge.proxies import TrustedProxies
 from hopline.edge.server import EdgeServer, affordable_connections
-from hopline.links.site import Site
+from hopline.edge.theme import Theme
+from hopline.edge.visitors import Visitors
+from hopline.edge.visits import Visits
+from hopline.links.sql.domains import SqlDomainStore
+from hopline.links.sql.links import SqlLinkStore
+from hopline.links.uses import Uses
 from hopline.settings import Settings
+from hopline.storage.database import Database
 from hopline.storage.folder import DataFolder
-from hopline.wiring.stores import code_rules, open_database
+from hopline.wiring.places import keep_fresh, open_places
+from hopline.wiring.stores import code_rules, fixed_alphabet, needed_to_start, open_database
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +40,23 @@ log = logging.getLogger(__name__)
 YOUNG_OBJECTS = 20_000
 
 
+@dataclass(frozen=True)
+class Edge:
+    commons: Commons
+    links: LinkCache
+    clicks: ClickBuffer
+
+
 @asynccontextmanager
 async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[None]:
     folder = DataFolder(settings.data)
     with (
-        open_database(folder) as database,
+        open_database(folder, writes_much=False) as database,
         closing(SqliteSpool(folder.spool, settings.spool_size)) as spool,
     ):
-        links = LinkCache(
-            SqlRedirectSource(database), SqlChangeFeed(database), settings.cache_size, time.time
-        )
-        clicks = ClickBuffer(spool)
-        server = EdgeServer(_commons(settings, links, clicks), listener)
+        places = open_places(settings)
+        edge = build_edge(settings, database, spool, places, time.time)
+        server, links, clicks = EdgeServer(edge.commons, listener), edge.links, edge.clicks
         await links.start()
         # The collector never again walks what exists now, which includes the cache's tables.
         gc.collect()
@@ -47,7 +64,8 @@ async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[
         gc.set_threshold(YOUNG_OBJECTS)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(clicks.run())
-            endless = [tasks.create_task(links.run()), tasks.create_task(server.keep_time())]
+            chores = (links.run(), server.keep_time(), keep_fresh(places))
+            endless = list(map(tasks.create_task, chores))
             await server.start()
             yield
             await server.drain()
@@ -58,14 +76,24 @@ async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[
         log.info("stopped", extra=counts | links.counts())
 
 
-def _commons(settings: Settings, links: LinkCache, clicks: ClickBuffer) -> Commons:
-    proxies = TrustedProxies(settings.trusted_proxies)
-    site = Site(settings.public_url)
-    answers = Answers(links, clicks, Pages(), proxies, site, code_rules(settings), time.time)
-    return Commons(
-        answer=answers.answer,
+def build_edge(
+    settings: Settings, database: Database, spool: BatchSink, places: Places | None, clock: Clock
+) -> Edge:
+    """Starts nothing."""
+    with needed_to_start("the links database"):
+        codes = code_rules(settings, fixed_alphabet(settings, database))
+        domains = DomainCache(SqlDomainStore(database), settings.public_url)
+    source, feed = SqlRedirectSource(database), SqlChangeFeed(database)
+    links = LinkCache(source, feed, domains, settings.cache_size, clock)
+    clicks, uses = ClickBuffer(spool), Uses(SqlLinkStore(database), clock)
+    proxies, pages = TrustedProxies(settings.trusted_proxies), Pages(Theme(settings.templates))
+    visits = Visits(links, clicks, uses, Visitors(proxies, places), domains, pages, clock)
+    commons = Commons(
+        answer=Answers(links, visits, domains, pages, codes, clock).answer,
         proxies=proxies,
         max_connections=affordable_connections(settings.max_connections),
         request_timeout=settings.request_timeout,
         idle_timeout=settings.idle_timeout,
+        header_names=HeaderNames(settings.country_header),
     )
+    return Edge(commons, links, clicks)

@@ -6,6 +6,7 @@ from hopline.caching.ports import ChangeFeed
 from hopline.clicks.ingestion import MAX_ROUND_BYTES, Ingestion
 from hopline.clicks.ports import ClickStore, Secrets
 from hopline.clock import DAY, HOUR, MINUTE, Clock
+from hopline.links.archive import archive_ended
 from hopline.links.ports import LinkStore
 
 SHORT_PAUSE = 0.1
@@ -15,6 +16,7 @@ PAUSE_FOR_EACH_SECOND_OF_WORK = 25
 MAX_ROUND_INTERVAL = 2.8
 FEED_RETENTION = HOUR
 FEED_PRUNE_STEP = 10_000
+ARCHIVE_STEP = 100
 BATCH_ID_RETENTION = 7 * DAY
 FINISH_PATIENCE = 15.0
 
@@ -56,6 +58,19 @@ class ClickJobs:
         if (now := self._clock()) > self._forget_at:
             self._clicks.forget_batches(now - BATCH_ID_RETENTION)
             self._forget_at = now + HOUR
+
+
+class Archiving:
+    def __init__(self, links: LinkStore, after: int | None, clock: Clock) -> None:
+        self._links = links
+        self._after = after
+        self._clock = clock
+
+    def archive_links(self) -> float:
+        if self._after is None:
+            return DAY
+        archived = archive_ended(self._links, self._clock() - self._after, ARCHIVE_STEP)
+        return SHORT_PAUSE if archived == ARCHIVE_STEP else min(self._after, MINUTE)
 
 
 class Housekeeping:

@@ -1,5 +1,6 @@
 """The digits in which generated codes are written."""
 
+import secrets
 import string
 
 
@@ -16,5 +17,11 @@ class Alphabet:
             number //= base
         return text.rjust(length, "0")
 
+    def draw(self, length: int) -> str:
+        """From the system's random generator."""
+        return self.write(secrets.randbelow(self.base**length), length)
+
 
 BASE62 = Alphabet(string.digits + string.ascii_lowercase + string.ascii_uppercase)
+BASE36 = Alphabet(string.digits + string.ascii_lowercase)
+ALPHABETS = {"base62": BASE62, "base36": BASE36}

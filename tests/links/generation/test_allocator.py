@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from hopline.errors import UnavailableError
-from hopline.links.allocator import SegmentAllocator
+from hopline.links.generation.allocator import SegmentAllocator
 from hopline.storage.counters import SqlCounters
 from tests.support.waiting import eventually
 

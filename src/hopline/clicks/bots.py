@@ -1,0 +1,32 @@
+"""Tells crawlers, link previews and scripts from people's browsers, by the User-Agent header."""
+
+import functools
+import re
+from typing import Any
+
+# The crawler list has these, but people send them: a build of Android 15 that is on many
+# phones, and Facebook's in-app browser.
+_NOT_CRAWLERS = {r"AP3A\.240617\.008", "MetaIAB Facebook"}
+# Every browser names one of these. What does not is a script.
+_BROWSER = re.compile(r"Mozilla/|Opera|UCWEB|MQQBrowser|Lynx/|w3m/|Links \(")
+_UNLISTED_BOT = re.compile(r"(?i:bot/|spider|crawler)|\+https?://")
+
+
+def is_bot(user_agent: str) -> bool:
+    if not _BROWSER.search(user_agent) or _UNLISTED_BOT.search(user_agent):
+        return True
+    return _crawlers().extract(user_agent) is not None
+
+
+@functools.cache
+def _crawlers() -> Any:
+    """Made at first use: it takes 12 MB, and an edge needs it only for links with a click limit."""
+    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+    from ua_parser_rs import UserAgentExtractor
+
+    # ua-parser's matcher tries the 1,500 patterns a hundred times faster than `re` does.
+    return UserAgentExtractor(
+        (crawler["pattern"], "crawler", None, None, None, None)
+        for crawler in CRAWLER_USER_AGENTS_DATA
+        if crawler["pattern"] not in _NOT_CRAWLERS
+    )

@@ -1,0 +1,82 @@
+"""Countries from a file in MaxMind's format, which may be replaced or damaged at any time."""
+
+import logging
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import maxminddb
+
+from hopline.errors import UnavailableError
+from hopline.logs import Outage
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 4 << 30
+
+
+class MaxMindFile:
+    """Reads a private copy, because a mapped file that is cut short kills the process."""
+
+    def __init__(self, file: Path, scratch: Path) -> None:
+        self._file = file
+        self._scratch = scratch
+        self._outage = Outage(log, "reading GEOIP_FILE")
+        self._reader: maxminddb.Reader | None = None
+        self._edition: tuple[int, int, int] | None = None
+
+    def country(self, address: bytes) -> str:
+        if (reader := self._reader) is None:
+            return ""
+        family = socket.AF_INET if len(address) == 4 else socket.AF_INET6
+        try:
+            return _country_in(reader.get(socket.inet_ntop(family, address)))
+        except ValueError:  # no address, or IPv6 in a file without it
+            return ""
+        except maxminddb.InvalidDatabaseError as error:
+            self._outage.failed(error)
+            return ""
+
+    def refresh(self) -> None:
+        try:
+            status = self._file.stat()
+            edition = (status.st_ino, status.st_size, status.st_mtime_ns)
+            if edition == self._edition:
+                return
+            self._edition = edition
+            self._reader = self._open_copy()
+        except (OSError, UnavailableError) as error:
+            self._reader = None
+            if isinstance(error, OSError):  # it may pass, with the file unchanged
+                self._edition = None
+            self._outage.failed(error)
+        else:
+            self._outage.succeeded()
+
+    def _open_copy(self) -> maxminddb.Reader:
+        open_file(self._file).close()
+        with tempfile.NamedTemporaryFile(dir=self._scratch, prefix="geoip-") as copy:
+            shutil.copyfile(self._file, copy.name)
+            return open_file(Path(copy.name))
+
+
+def open_file(file: Path) -> maxminddb.Reader:
+    if not file.is_file():
+        raise UnavailableError("there is no such file")
+    if file.stat().st_size > MAX_BYTES:
+        raise UnavailableError("it is larger than 4 GB")
+    try:
+        return maxminddb.open_database(file)
+    except (maxminddb.InvalidDatabaseError, ValueError):
+        raise UnavailableError("it is not a whole .mmdb file; unpack it if it is packed") from None
+
+
+def _country_in(record: Any) -> str:
+    """MaxMind and DB-IP nest the code. Other makers have it at the top, under either name."""
+    if not isinstance(record, dict):
+        return ""
+    country = record.get("country_code") or record.get("country")
+    code = country.get("iso_code") if isinstance(country, dict) else country
+    return code if isinstance(code, str) and len(code) == 2 else ""

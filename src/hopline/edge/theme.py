@@ -1,0 +1,69 @@
+"""Hopline's templates, texts and style, with an operator's own files laid over them."""
+
+import base64
+import hashlib
+import traceback
+from pathlib import Path
+
+import jinja2
+
+from hopline.errors import SetupError
+from hopline.textfiles import read_text, read_toml
+
+LANGUAGES = ("en", "zh-CN")
+_BUILT_IN = Path(__file__).parent / "templates"
+
+
+class Theme:
+    """Reads all its files once, so that an edit takes a restart and cannot break a running edge."""
+
+    def __init__(self, own_folder: Path | None) -> None:
+        if own_folder and not own_folder.is_dir():
+            raise SetupError(f"TEMPLATES: there is no folder {own_folder}")
+        self._folders = [_BUILT_IN, own_folder] if own_folder else [_BUILT_IN]
+        self._files = {
+            file.name: file for folder in self._folders for file in folder.glob("[!.]*.html")
+        }
+        sources = {name: (read_text(file), str(file), None) for name, file in self._files.items()}
+        self._templates = jinja2.Environment(
+            loader=jinja2.FunctionLoader(sources.get),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._texts = {language: self._read_texts(language) for language in LANGUAGES}
+        self._style = "".join(map(read_text, self._layers("style.css")))
+        self.style_hash = base64.b64encode(hashlib.sha256(self._style.encode()).digest()).decode()
+        self.robots = read_text(self._layers("robots.txt")[-1])
+
+    def render(self, page: str, language: str, **values: object) -> str:
+        """A page without a template of its own is a notice."""
+        name = f"{page}.html" if f"{page}.html" in self._files else "notice.html"
+        text = self._texts[language][page]
+        try:
+            template = self._templates.get_template(name)
+            return template.render(
+                page=page, language=language, style=self._style, text=text, **values
+            )
+        except Exception as error:  # noqa: BLE001 - a template can raise anything
+            kind = type(error).__name__
+            raise SetupError(f"{self._place_of(error, name)}: {error} ({kind})") from None
+
+    def _place_of(self, error: Exception, name: str) -> str:
+        files = set(map(str, self._files.values()))
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+        return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else name
+
+    def _layers(self, name: str) -> list[Path]:
+        return [folder / name for folder in self._folders if (folder / name).exists()]
+
+    def _read_texts(self, language: str) -> dict[str, dict[str, str]]:
+        built_in, *own_files = self._layers(f"{language}.toml")
+        texts = read_toml(built_in)
+        for file in own_files:
+            for page, own in read_toml(file).items():
+                if page not in texts or not isinstance(own, dict):
+                    raise SetupError(f"{file}: {page} is no page; use {', '.join(texts)}")
+                texts[page] |= own
+        return texts

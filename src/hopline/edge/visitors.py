@@ -1,0 +1,92 @@
+"""What a request tells about its visitor."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from hopline.clicks.bots import is_bot
+from hopline.clicks.buffer import MAX_HEADER_BYTES
+from hopline.clicks.devices import device_of, system_of
+from hopline.clicks.ports import Places
+from hopline.edge import languages
+from hopline.edge.messages import Request
+from hopline.edge.proxies import TrustedProxies
+
+_PREFETCH = re.compile(rb"pre(?:fetch|view|render)", re.IGNORECASE)
+_IPV6_NETWORK_BYTES = 8
+
+
+class Visitor(msgspec.Struct, frozen=True, gc=False):
+    """Finds each thing only when it is asked for."""
+
+    request: Request
+    address: bytes
+    places: Places | None
+
+    def trait(self, name: str) -> Sequence[str]:
+        if name == "country":
+            return (self._country().lower(),)
+        if name == "language":
+            header = self.request.headers.get("accept-language", b"")
+            return _first_language(header[: languages.MAX_BYTES])
+        return _system_and_device(self._user_agent())[name == "device"]
+
+    def network(self) -> bytes:
+        """An IPv6 visitor has a whole /64, and changes the rest at will."""
+        return self.address[:_IPV6_NETWORK_BYTES]
+
+    def identity(self) -> bytes:
+        return self.network() + self._user_agent()
+
+    def is_bot(self) -> bool:
+        return _is_bot(self._user_agent())
+
+    def _user_agent(self) -> bytes:
+        return self.request.headers.get("user-agent", b"")[:MAX_HEADER_BYTES]
+
+    def _country(self) -> str:
+        if self.request.from_proxy:
+            # If the proxy adds its line to one that the visitor sent, its own is the last.
+            code = self.request.headers.get("country", b"").rpartition(b",")[2].strip()
+            # Cloudflare sends XX for an address that it cannot place, and T1 for Tor.
+            if len(code) == 2 and code.isalpha() and code.upper() != b"XX":
+                return code.decode()
+        return self.places.country(self.address) if self.places else ""
+
+
+class Visitors:
+    def __init__(self, proxies: TrustedProxies, places: Places | None) -> None:
+        self._proxies = proxies
+        self._places = places
+
+    def address(self, request: Request) -> bytes:
+        if request.from_proxy:
+            return self._proxies.client(request.peer, request.headers.get("x-forwarded-for", b""))
+        return request.peer
+
+    def of(self, request: Request) -> Visitor:
+        return Visitor(request, self.address(request), self._places)
+
+
+def is_prefetch(request: Request) -> bool:
+    return _PREFETCH.search(request.headers.get("purpose", b"")) is not None
+
+
+@functools.lru_cache(maxsize=2048)
+def _system_and_device(user_agent: bytes) -> tuple[tuple[str], tuple[str]]:
+    text = user_agent.decode("latin-1")
+    system = system_of(text)
+    return (system.lower(),), (device_of(text, system),)
+
+
+@functools.lru_cache(maxsize=2048)
+def _is_bot(user_agent: bytes) -> bool:
+    return is_bot(user_agent.decode("latin-1"))
+
+
+@functools.lru_cache(maxsize=1024)
+def _first_language(header: bytes) -> tuple[str, ...]:
+    preferred = languages.preferred_languages(header)
+    return languages.covering(preferred[0]) if preferred else ()

@@ -1,0 +1,18 @@
+"""QR codes of short URLs."""
+
+import io
+from typing import Literal
+
+import segno
+
+Format = Literal["svg", "png"]
+
+DEFAULT_SCALE = 10
+MAX_SCALE = 50
+
+
+def draw_qr(short_url: str, kind: Format, scale: int) -> bytes:
+    """Black on white with the standard's margin, so that it also scans on a dark page."""
+    image = io.BytesIO()
+    segno.make_qr(short_url, error="m").save(image, kind=kind, scale=scale, light="white")
+    return image.getvalue()

@@ -1,0 +1,1 @@
+"""Links and domains in an SQL database."""

@@ -1,0 +1,53 @@
+"""Reads and writes domains."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+import sqlalchemy as sa
+
+from hopline.links.model import DEFAULT_DOMAIN, Domain
+from hopline.links.sql.rows import label
+from hopline.storage.database import Database
+from hopline.storage.feed import NO_CODE, FeedWriter, appending
+from hopline.storage.schema import domains, link_labels
+
+
+class SqlDomainStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextmanager
+    def transaction(self) -> Iterator["SqlDomainTransaction"]:
+        with self._database.writing() as connection, appending(connection) as feed:
+            yield SqlDomainTransaction(connection, feed)
+
+    def all(self) -> list[Domain]:
+        with self._database.reading() as connection:
+            return _all(connection)
+
+
+class SqlDomainTransaction:
+    def __init__(self, connection: sa.Connection, feed: FeedWriter) -> None:
+        self._connection = connection
+        self._feed = feed
+
+    def all(self) -> list[Domain]:
+        return _all(self._connection)
+
+    def has_links(self, domain_id: int) -> bool:
+        names = [label(archived, domain_id=domain_id) for archived in (False, True)]
+        query = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(names))
+        return self._connection.scalar(query.limit(1)) is not None
+
+    def put(self, domain: Domain, now: float) -> None:
+        values = msgspec.structs.asdict(domain)
+        if domain.id == DEFAULT_DOMAIN:
+            values["host"] = ""
+        self._connection.execute(domains.delete().where(domains.c.id == domain.id))
+        self._connection.execute(domains.insert(), values)
+        self._feed.record(self._feed.next_position(), now, domain.id, NO_CODE)
+
+
+def _all(connection: sa.Connection) -> list[Domain]:
+    return [Domain(*row) for row in connection.execute(sa.select(domains).order_by(domains.c.id))]

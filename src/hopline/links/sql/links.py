@@ -1,0 +1,175 @@
+"""Reads and writes links."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from hopline.links.listing import Listing, Page
+from hopline.links.model import Link, LinkKey, Standing
+from hopline.links.sql.pages import select_page
+from hopline.links.sql.rows import labels_of, link_of, row_of, stub_of
+from hopline.storage.bulk import compiled, insert_new, padded, placeholders, run_for_each
+from hopline.storage.database import Database
+from hopline.storage.feed import FeedWriter, appending
+from hopline.storage.schema import archived_links, domains, link_counts, link_labels, links
+
+_WITH_CLICKS = sa.select(links, link_counts.c.clicks).outerjoin(
+    link_counts, link_counts.c.link_id == links.c.id
+)
+_LOCKED = _WITH_CLICKS.with_for_update(of=links)
+_ARCHIVED = sa.select(archived_links, link_labels.c.clicks).join(
+    link_labels, link_labels.c.link_id == archived_links.c.id
+)
+_REUSABLE = _WITH_CLICKS.where(
+    links.c.fingerprint.in_(sa.bindparam("fingerprints", type_=sa.types.NullType())),
+    sa.or_(links.c.expires_at.is_(None), links.c.expires_at > sa.bindparam("now")),
+)
+_ADD_COUNT = link_counts.insert()
+_ADD_LABEL = link_labels.insert()
+_ARCHIVE = archived_links.insert()
+_SET_CLICKS, _SET_LABELS_CLICKS = (
+    table.update().values(clicks=sa.bindparam("total")).where(table.c.link_id == sa.bindparam("id"))
+    for table in (link_counts, link_labels)
+)
+_IDS_IN_A_QUERY = 1024
+
+
+class SqlLinkStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextmanager
+    def transaction(self) -> Iterator["SqlLinkTransaction"]:
+        with self._database.writing() as connection, appending(connection) as feed:
+            yield SqlLinkTransaction(connection, feed)
+
+    def find(self, key: LinkKey) -> Link | None:
+        with self._database.reading() as connection:
+            return _find(connection, _WITH_CLICKS, key)
+
+    def select(self, listing: Listing) -> Page:
+        with self._database.reading() as connection:
+            return select_page(connection, listing)
+
+    def spend(self, key: LinkKey, link_id: int, uses: int) -> bool:
+        spent = links.c.uses + uses
+        update = links.update().where(
+            _has_key(key), links.c.id == link_id, spent < links.c.max_clicks
+        )
+        with self._database.writing() as connection:
+            return connection.execute(update.values(uses=spent)).rowcount == 1
+
+    def set_clicks(self, totals: Sequence[tuple[int, int]]) -> None:
+        with self._database.writing() as connection:
+            run_for_each(connection, _SET_CLICKS, totals)
+            if labelled := _labelled(connection, [link_id for _, link_id in totals]):
+                copies = [total for total in totals if total[1] in labelled]
+                run_for_each(connection, _SET_LABELS_CLICKS, copies)
+
+
+class SqlLinkTransaction:
+    def __init__(self, connection: sa.Connection, feed: FeedWriter) -> None:
+        self._connection = connection
+        self._feed = feed
+
+    def next_position(self) -> int:
+        return self._feed.next_position()
+
+    def find(self, key: LinkKey) -> Link | None:
+        return _find(self._connection, _LOCKED, key)
+
+    def find_reusable(self, fingerprints: Collection[bytes], now: float) -> dict[bytes, Link]:
+        if not fingerprints:
+            return {}
+        rows = self._connection.execute(_REUSABLE, {"fingerprints": list(fingerprints), "now": now})
+        newest_first = sorted(map(link_of, rows), key=lambda link: -link.id)
+        return {link.fingerprint: link for link in newest_first if link.fingerprint}
+
+    def find_ended(self, before: float, limit: int) -> list[Link]:
+        ended = _LOCKED.where(links.c.ends_at < before).order_by(links.c.ends_at).limit(limit)
+        return [link_of(row) for row in self._connection.execute(ended)]
+
+    def removed_domains(self) -> set[int]:
+        return set(self._connection.scalars(sa.select(domains.c.id).where(domains.c.is_removed)))
+
+    def insert(self, new_links: Sequence[Link], /) -> set[int]:
+        refused: set[int] = set()
+        if insert_new(self._connection, links, list(map(row_of, new_links))) < len(new_links):
+            ids = sa.select(links.c.id).where(links.c.code.in_({link.code for link in new_links}))
+            refused = {link.id for link in new_links} - set(self._connection.scalars(ids))
+        stored = [link for link in new_links if link.id not in refused]
+        self._add_counts(stored)
+        self._add_labels([(name, link) for link in stored for name in labels_of(link)])
+        self._announce(stored)
+        return refused
+
+    def replace(self, old: Link, new: Link) -> None:
+        kept = new if new.standing is Standing.PRESENT else stub_of(new)
+        values = dict(zip(links.c.keys(), row_of(kept), strict=True))
+        del values["code"], values["domain_id"]
+        self._connection.execute(links.update().where(_has_key(old.key)), values)
+        if new.standing is not old.standing:
+            self._move(old, new)
+        self._relabel(old, new)
+        self._announce([new])
+
+    def _move(self, old: Link, new: Link) -> None:
+        if old.standing is Standing.PRESENT:
+            self._connection.execute(link_counts.delete().where(link_counts.c.link_id == old.id))
+        elif old.standing is Standing.ARCHIVED:
+            self._connection.execute(archived_links.delete().where(archived_links.c.id == old.id))
+        if new.standing is Standing.PRESENT:
+            self._add_counts([new])
+        elif new.standing is Standing.ARCHIVED:
+            run_for_each(self._connection, _ARCHIVE, [row_of(new)])
+
+    def _relabel(self, old: Link, new: Link) -> None:
+        had, has = labels_of(old), labels_of(new)
+        if lost := had - has:
+            is_lost = sa.and_(link_labels.c.link_id == old.id, link_labels.c.label.in_(lost))
+            self._connection.execute(link_labels.delete().where(is_lost))
+        self._add_labels([(name, new) for name in has - had])
+
+    def _add_counts(self, new_links: Sequence[Link]) -> None:
+        rows = [(link.id, link.clicks) for link in new_links]
+        run_for_each(self._connection, _ADD_COUNT, rows)
+
+    def _add_labels(self, labels: Sequence[tuple[str, Link]]) -> None:
+        rows = [(link.id, name, link.created_at, link.clicks) for name, link in labels]
+        run_for_each(self._connection, _ADD_LABEL, rows)
+
+    def _announce(self, written: Sequence[Link]) -> None:
+        for link in written:
+            self._feed.record(link.version, link.updated_at, link.domain_id, link.code)
+
+
+def _has_key(key: LinkKey) -> sa.ColumnElement[bool]:
+    domain_id, code = key
+    return sa.and_(links.c.code == code, links.c.domain_id == domain_id)
+
+
+def _find(connection: sa.Connection, query: sa.Select[Any], key: LinkKey) -> Link | None:
+    row = connection.execute(query.where(_has_key(key))).first()
+    if row is not None and row.standing == Standing.ARCHIVED:
+        whole = connection.execute(_ARCHIVED.where(archived_links.c.id == row.id).limit(1)).first()
+        # It has left the archive between the two reads.
+        row = whole or connection.execute(query.where(_has_key(key))).first()
+    return None if row is None else link_of(row)
+
+
+def _labelled(connection: sa.Connection, link_ids: Sequence[int]) -> set[int]:
+    """Asking is several times cheaper than an update that finds nothing."""
+    found: set[int] = set()
+    for start in range(0, len(link_ids), _IDS_IN_A_QUERY):
+        some = padded(link_ids[start : start + _IDS_IN_A_QUERY])
+        sql = compiled(connection.dialect, _labels_among(len(some)))
+        found.update(connection.exec_driver_sql(sql, some).scalars())
+    return found
+
+
+@functools.cache
+def _labels_among(count: int) -> sa.Select[Any]:
+    return sa.select(link_labels.c.link_id).where(link_labels.c.link_id.in_(placeholders(count)))

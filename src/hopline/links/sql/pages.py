@@ -1,0 +1,118 @@
+"""Pages of links, each read from one stretch of an index."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from hopline.links.listing import Cursor, Listing, Page, Sort
+from hopline.links.model import Standing
+from hopline.links.sql.rows import label, link_of
+from hopline.links.texts import fold
+from hopline.storage.schema import archived_links, link_counts, link_labels, links
+
+# The most links that one step of a search looks at.
+SEARCH_STEP = 10_000
+
+Condition = sa.ColumnElement[bool]
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Lists some links in order of a value, and of their ids where values are equal."""
+
+    value: sa.Column[Any]
+    link_id: sa.Column[Any]
+    scope: Condition
+    sort: Sort
+
+    def stretches(self, after: Cursor | None) -> list[tuple[Condition, bool]]:
+        """What follows a cursor, and whether the value is the same all along.
+
+        In two parts, because engines seek to a pair of values only if the first is a fixed one.
+        """
+        if after is None:
+            return [(sa.true(), False)]
+        value = self._value_at(after)
+        ties = sa.and_(self.value == value, self._follows(self.link_id, after.link_id))
+        return [(ties, True), (self._follows(self.value, value), False)]
+
+    def up_to(self, end: Cursor, is_level: bool) -> Condition:
+        by_id = ~self._follows(self.link_id, end.link_id)
+        value = self._value_at(end)
+        if is_level:
+            return by_id
+        return sa.and_(~self._follows(self.value, value), sa.or_(self.value != value, by_id))
+
+    def walk(self, query: sa.Select[Any], stretch: Condition) -> sa.Select[Any]:
+        """Adds the columns `place` and `place_id`, from which a cursor is made."""
+        keys = [self.value, self.link_id]
+        return (
+            query.add_columns(self.value.label("place"), self.link_id.label("place_id"))
+            .where(self.scope, stretch)
+            .order_by(*(key if self.sort is Sort.OLDEST else key.desc() for key in keys))
+        )
+
+    def cursor(self, row: sa.Row[Any]) -> Cursor:
+        return Cursor(self.sort, row.place, row.place_id)
+
+    def _follows(self, column: sa.Column[Any], value: float) -> Condition:
+        return column > value if self.sort is Sort.OLDEST else column < value
+
+    def _value_at(self, cursor: Cursor) -> float:
+        return int(cursor.value) if self.sort is Sort.MOST_CLICKED else cursor.value
+
+
+def select_page(connection: sa.Connection, listing: Listing) -> Page:
+    index, query = _plan(listing)
+    rows: list[sa.Row[Any]] = []
+    end = None
+    for stretch, is_level in index.stretches(listing.after):
+        wanted = index.walk(query, stretch).limit(listing.limit + 1 - len(rows))
+        if listing.is_search and (end := _end_of_step(connection, index, stretch)):
+            wanted = wanted.where(index.up_to(end, is_level))
+        rows += connection.execute(wanted)
+        if end or len(rows) > listing.limit:
+            break
+    if len(rows) > listing.limit:
+        rows.pop()
+        end = index.cursor(rows[-1])
+    return Page([link_of(row) for row in rows], end)
+
+
+def _end_of_step(connection: sa.Connection, index: _Index, stretch: Condition) -> Cursor | None:
+    places = index.walk(sa.select(), stretch)
+    last = connection.execute(places.offset(SEARCH_STEP - 1).limit(1)).first()
+    return None if last is None else index.cursor(last)
+
+
+def _plan(listing: Listing) -> tuple[_Index, sa.Select[Any]]:
+    by_clicks, sort = listing.sort is Sort.MOST_CLICKED, listing.sort
+    table = archived_links if listing.archived else links
+    counted = link_counts.c.link_id == table.c.id
+    if name := label(listing.archived, listing.tag, listing.domain_id):
+        value = link_labels.c.clicks if by_clicks else link_labels.c.created_at
+        index = _Index(value, link_labels.c.link_id, link_labels.c.label == name, sort)
+        source = link_labels.join(table, table.c.id == link_labels.c.link_id)
+        source = source if listing.archived else source.outerjoin(link_counts, counted)
+    elif by_clicks:
+        index = _Index(link_counts.c.clicks, link_counts.c.link_id, sa.true(), sort)
+        source = link_counts.join(links, counted)
+    else:
+        is_present = links.c.standing == Standing.PRESENT.value
+        index = _Index(links.c.created_at, links.c.id, is_present, sort)
+        source = links.outerjoin(link_counts, counted)
+    clicks = link_labels.c.clicks if listing.archived else link_counts.c.clicks
+    query = sa.select(table, clicks).select_from(source)
+    if listing.domain_id is not None:
+        query = query.where(table.c.domain_id == listing.domain_id)
+    return index, query.where(_holds(table, listing.text)) if listing.text else query
+
+
+def _holds(table: sa.Table, text: str) -> Condition:
+    text = fold(text)
+    in_folded = table.c.search_text.contains(text, autoescape=True)
+    if not text.isascii():
+        return in_folded
+    in_ascii = (column.icontains(text, autoescape=True) for column in (table.c.code, table.c.url))
+    return sa.or_(*in_ascii, in_folded)

@@ -1,0 +1,56 @@
+"""Checks visitors' passwords for links, and limits the wrong ones."""
+
+import hashlib
+import hmac
+import secrets
+
+from hopline.accounts.passwords import Passwords
+from hopline.clock import Clock
+from hopline.errors import LimitedError
+from hopline.links.texts import MAX_PASSWORD_LENGTH
+from hopline.safety.buckets import Buckets
+
+MAX_REMEMBERED = 1000
+
+
+class PasswordGuard:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._passwords = Passwords()
+        self._by_visitor = Buckets(burst=10, interval=30)
+        # Against guesses from many addresses. It takes thirty of them to shut everyone out.
+        self._by_link = Buckets(burst=100, interval=1)
+        # Quick digests of passwords that were right, or a crowd would wait for argon2 one by one.
+        self._right: dict[str, bytes] = {}
+        self._key = secrets.token_bytes(32)
+
+    async def admits(self, link_id: int, network: bytes, password_hash: str, password: str) -> bool:
+        """A guess is charged before it is checked, so that guesses sent together gain nothing."""
+        limits = [(self._by_visitor, (link_id, network)), (self._by_link, link_id)]
+        now = self._clock()
+        if wait := max(buckets.wait(key, now) for buckets, key in limits):
+            raise LimitedError(wait)
+        for buckets, key in limits:
+            buckets.take(key, now)
+        is_wrong = False
+        try:
+            is_wrong = not await self._matches(password_hash, password)
+        finally:
+            if not is_wrong:
+                for buckets, key in limits:
+                    buckets.give_back(key, self._clock())
+        return not is_wrong
+
+    async def _matches(self, password_hash: str, password: str) -> bool:
+        # An accent may arrive as characters of its own.
+        if not 1 <= len(password) <= 4 * MAX_PASSWORD_LENGTH:
+            return False
+        digest = hashlib.blake2b(password.encode(), key=self._key).digest()
+        if hmac.compare_digest(digest, self._right.get(password_hash, b"")):
+            return True
+        if not await self._passwords.matches(password_hash, password):
+            return False
+        if len(self._right) >= MAX_REMEMBERED:
+            del self._right[next(iter(self._right))]
+        self._right[password_hash] = digest
+        return True

@@ -1,0 +1,30 @@
+"""Threads for slow work, with a bound on what may wait for them."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
+
+from hopline.errors import UnavailableError
+
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+
+
+class Pool:
+    """Each kind of work has its own, so that a flood of one holds up no other."""
+
+    def __init__(self, work: str, threads: int, max_waiting: int) -> None:
+        self._work = work
+        self._threads = ThreadPoolExecutor(threads, thread_name_prefix=work)
+        self._room = max_waiting
+
+    async def run(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        if self._room <= 0:
+            raise UnavailableError(f"Too many {self._work} are waiting. Try again shortly.")
+        self._room -= 1
+        try:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, function, *arguments)
+        finally:
+            self._room += 1

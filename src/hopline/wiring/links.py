@@ -1,0 +1,35 @@
+"""The services for links and domains."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from hopline.clock import Clock
+from hopline.links.creation import LinkCreator
+from hopline.links.domains import DomainService
+from hopline.links.generation.generator import CodeGenerator
+from hopline.links.generation.strategies import Makings
+from hopline.links.policy import LinkPolicy
+from hopline.links.service import LinkService
+from hopline.links.sql.domains import SqlDomainStore
+from hopline.links.sql.links import SqlLinkStore
+from hopline.settings import Settings
+from hopline.storage.counters import SqlCounters
+from hopline.storage.database import Database
+from hopline.storage.secrets import SqlSecrets
+from hopline.wiring.stores import code_rules, fixed_alphabet, needed_to_start
+
+
+@contextmanager
+def link_services(
+    settings: Settings, database: Database, clock: Clock
+) -> Iterator[tuple[LinkService, DomainService]]:
+    with needed_to_start("the links database"):
+        alphabet = fixed_alphabet(settings, database)
+        key = SqlSecrets(database).secret("codes")
+        domains = DomainService(SqlDomainStore(database), settings.public_url, clock)
+    store, codes = SqlLinkStore(database), code_rules(settings, alphabet)
+    policy = LinkPolicy(settings.redirect_status, settings.default_lifetime, settings.max_lifetime)
+    makings = Makings(alphabet, settings.code_length, key, SqlCounters(database), clock)
+    with closing(CodeGenerator(settings.code_strategy, makings)) as generator:
+        creator = LinkCreator(store, generator, codes, clock)
+        yield LinkService(store, creator, domains, codes, policy, clock), domains

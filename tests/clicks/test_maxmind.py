@@ -1,0 +1,57 @@
+import pytest
+
+from hopline.clicks.maxmind import MaxMindFile
+from hopline.edge.proxies import pack_address
+from tests.support.places import CHINESE_V6, GERMAN, write_places
+from tests.support.public_data import public_data
+
+
+def opened(file, scratch):
+    places = MaxMindFile(file, scratch)
+    places.refresh()
+    return places
+
+
+def country(places, address=GERMAN):
+    return places.country(pack_address(address))
+
+
+def test_maxminds_own_file_is_read(tmp_path):
+    places = opened(public_data("GeoLite2-City-Test.mmdb"), tmp_path)
+    assert [country(places, address) for address in ("81.2.69.142", "127.0.0.1")] == ["GB", ""]
+    assert (places.country(b""), list(tmp_path.iterdir())) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("record", "codes"),
+    [
+        (lambda code: {"country": {"iso_code": code}}, ["DE", "CN"]),
+        (lambda code: {"country_code": code, "country": "Name"}, ["DE", "CN"]),
+        (lambda code: {"country": code}, ["DE", "CN"]),
+        (lambda code: {"country": "Name"}, ["", ""]),
+        (lambda code: {"autonomous_system_number": 1}, ["", ""]),
+        (lambda code: [code], ["", ""]),
+    ],
+)
+def test_each_makers_layout_gives_a_code_or_nothing(tmp_path, record, codes):
+    places = opened(write_places(tmp_path / "places.mmdb", record), tmp_path)
+    assert [country(places), country(places, CHINESE_V6)] == codes
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 100, None])
+def test_a_damaged_file_means_no_places_and_one_warning_until_it_is_whole(
+    tmp_path, caplog, kept_bytes
+):
+    file = write_places(tmp_path / "places.mmdb")
+    places = opened(file, tmp_path)
+    if kept_bytes is None:
+        file.unlink()
+    else:
+        file.write_bytes(file.read_bytes()[:kept_bytes])
+    assert country(places) == "DE"
+    places.refresh()
+    places.refresh()
+    assert (country(places), [record.levelname for record in caplog.records]) == ("", ["WARNING"])
+    write_places(file, lambda code: {"country": "AT"})
+    places.refresh()
+    assert country(places) == "AT"

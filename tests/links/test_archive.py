@@ -1,0 +1,82 @@
+"""The archive, on every database engine."""
+
+import pytest
+from msgspec.structs import replace
+
+from hopline.caching.sql import SqlRedirectSource
+from hopline.clock import DAY
+from hopline.errors import ConflictError, NotFoundError
+from hopline.links.listing import Sort
+from hopline.links.model import Standing
+from hopline.links.sql.links import SqlLinkStore
+from hopline.links.uses import Uses
+from hopline.worker.jobs import Archiving
+from tests.support.links import create, walk
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def store(database):
+    return SqlLinkStore(database)
+
+
+@pytest.fixture
+def archive(store, clock):
+    return Archiving(store, 30 * DAY, clock).archive_links
+
+
+@pytest.fixture
+async def archived(links, store, archive, clock):
+    link = await create(links, code="a", title="Old", tags=["t"], expires_at=clock.now + 1)
+    store.set_clicks([(7, link.id)])
+    clock.now += 31 * DAY
+    archive()
+    return replace(link, clicks=7)
+
+
+async def test_only_links_that_ended_long_ago_are_archived(links, store, archive, clock):
+    await create(links, code="expired", expires_at=clock.now + 1)
+    used = await create(links, code="used", max_clicks=1)
+    await Uses(store, clock).spend(used.key, used.id)
+    await create(links, code="recent", expires_at=clock.now + 2 * DAY)
+    await create(links, code="unused", max_clicks=1)
+    await create(links, code="disabled", enabled=False)
+    await create(links, code="deleted", expires_at=clock.now + 1)
+    await links.delete("deleted")
+    clock.now += 31 * DAY
+    await create(links, code="new", expires_at=0.0)
+    Archiving(store, None, clock).archive_links()
+    assert await walk(links, archived=True) == []
+    archive()
+    assert await walk(links, archived=True) == ["used", "expired"]
+    for sort in Sort:
+        assert set(await walk(links, sort=sort)) == {"recent", "unused", "disabled", "new"}
+
+
+async def test_an_archived_link_is_whole_ended_and_keeps_its_code(links, database, archived):
+    assert await links.get("a") == replace(archived, standing=Standing.ARCHIVED, version=2)
+    stub = SqlRedirectSource(database).load([archived.key])[archived.key]
+    assert (stub.terms.is_closed, stub.url) == (True, b"")
+    with pytest.raises(ConflictError):
+        await create(links, code="a")
+    assert await walk(links, tag="t") == []
+    assert await walk(links, archived=True, tag="t", text="old", sort=Sort.MOST_CLICKED) == ["a"]
+
+
+async def test_an_edit_brings_a_link_back_with_its_clicks(links, archive, archived):
+    await links.edit("a", {})
+    archive()
+    back = await links.get("a")
+    assert (back.id, back.options, back.clicks) == (archived.id, archived.options, 7)
+    assert [await walk(links, tag="t"), await walk(links, archived=True)] == [["a"], []]
+    assert await walk(links, sort=Sort.MOST_CLICKED) == ["a"]
+
+
+async def test_a_deleted_link_leaves_the_archive_too(links, database, archived):
+    await links.delete("a")
+    with pytest.raises(NotFoundError):
+        await links.get("a")
+    with database.reading() as connection:
+        for table in ("archived_links", "link_labels", "link_counts"):
+            assert connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar() == 0

@@ -1,0 +1,36 @@
+from hopline.safety import buckets
+from hopline.safety.buckets import Buckets
+
+
+def drained(now=0):
+    bucket = Buckets(burst=3, interval=10)
+    for _ in range(3):
+        assert bucket.wait("a", now) == 0
+        bucket.take("a", now)
+    return bucket
+
+
+def test_after_a_burst_tokens_come_one_an_interval():
+    bucket = drained()
+    assert [bucket.wait("a", now) for now in (0, 4, 10)] == [10, 6, 0]
+    assert bucket.wait("b", 0) == 0
+
+
+def test_a_long_rest_earns_no_more_than_the_burst():
+    bucket = drained()
+    for _ in range(3):
+        bucket.take("a", 1000)
+    assert bucket.wait("a", 1000) == 10
+
+
+def test_a_clock_that_steps_back_does_not_lengthen_the_wait():
+    bucket = drained(now=5000)
+    assert [bucket.wait("a", now) for now in (0, 10)] == [10, 0]
+
+
+def test_the_key_used_longest_ago_makes_room(monkeypatch):
+    monkeypatch.setattr(buckets, "MAX_KEYS", 2)
+    bucket = Buckets(burst=1, interval=10)
+    for key in "abac":
+        bucket.take(key, 0)
+    assert [bucket.wait(key, 0) > 0 for key in "abc"] == [True, False, True]

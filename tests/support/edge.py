@@ -1,0 +1,63 @@
+"""An edge in the test's own process: a real port and a real database, on the test's clock."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager, suppress
+
+from hopline.clicks.model import Batch
+from hopline.edge.server import EdgeServer
+from hopline.storage.folder import DataFolder
+from hopline.wiring.edge import build_edge
+from hopline.wiring.places import open_places
+from hopline.wiring.stores import open_database
+from tests.support.visitors import visit
+from tests.support.waiting import soon
+
+TARGET = "https://example.com/secret-target"
+
+
+class LocalEdge:
+    def __init__(self, settings, database, api, port, clock):
+        self._batches = []
+        self._api = api
+        self.port = port
+        self.parts = build_edge(settings, database, self._batches, open_places(settings), clock)
+
+    async def create(self, code="a", url=TARGET, **fields):
+        response = await self._api.post("/links", json={"url": url, "code": code, **fields})
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    async def edit(self, path, **fields):
+        """Returns when the edge knows of it."""
+        (await self._api.patch(path, json=fields)).raise_for_status()
+        await self.caught_up()
+
+    async def caught_up(self):
+        reads = self.parts.links.counts()["feed_reads"]
+        await soon(lambda: self.parts.links.counts()["feed_reads"] > reads + 1)
+
+    async def visit(self, path="/a", method="GET", body=b"", **headers):
+        return await asyncio.to_thread(visit, self.port, path, method, body, **headers)
+
+    async def recorded(self):
+        """How many visits have been handed on as clicks."""
+        self.parts.clicks.seal()
+        await self.parts.clicks.send()
+        return sum(len(Batch.decode(payload).times) for payload in self._batches)
+
+
+@asynccontextmanager
+async def open_edge(settings, api, clock):
+    listener = socket.create_server(("127.0.0.1", 0))
+    with listener, open_database(DataFolder(settings.data)) as database:
+        edge = LocalEdge(settings, database, api, listener.getsockname()[1], clock)
+        server = EdgeServer(edge.parts.commons, listener)
+        await edge.parts.links.start()
+        following = asyncio.create_task(edge.parts.links.run())
+        await server.start()
+        yield edge
+        await server.drain()
+        following.cancel()
+        with suppress(asyncio.CancelledError):
+            await following

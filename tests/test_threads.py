@@ -1,0 +1,20 @@
+import asyncio
+import threading
+
+import pytest
+
+from hopline.errors import UnavailableError
+from hopline.threads import Pool
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_work_past_the_bound_is_refused_until_there_is_room():
+    pool, gate = Pool("reports", threads=1, max_waiting=2), threading.Event()
+    waiting = [asyncio.create_task(pool.run(gate.wait)) for _ in range(2)]
+    await asyncio.sleep(0)
+    with pytest.raises(UnavailableError, match="Too many reports"):
+        await pool.run(abs, -1)
+    gate.set()
+    await asyncio.gather(*waiting)
+    assert await pool.run(abs, -1) == 1
