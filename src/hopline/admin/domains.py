@@ -1,27 +1,30 @@
 """The routes for domains."""
 
+from typing import Annotated
+
 from fastapi import APIRouter, Request, Response
-from pydantic import Field
+from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
-from hopline.admin.fields import Body, Target
+from hopline.admin.fields import STRICT, Target
 from hopline.admin.services import services_of
 from hopline.links.model import DEFAULT_DOMAIN, Domain
 
 router = APIRouter(tags=["domains"])
 
 
-class DomainChanges(Body):
+@with_config(STRICT)
+class DomainChanges(TypedDict, total=False):
     """A field that is left out stays as it is, and null clears it."""
 
-    root_url: Target | None = Field(None, description="Where the bare domain leads.")
-    not_found_url: Target | None = Field(None, description="Where an unknown code leads.")
+    root_url: Annotated[Target | None, Field(description="Where the bare domain leads.")]
+    not_found_url: Annotated[Target | None, Field(description="Where an unknown code leads.")]
 
 
 class NewDomain(DomainChanges):
     """A host with codes of its own."""
 
-    host: str = Field(examples=["go.example.com"])
+    host: Annotated[str, Field(examples=["go.example.com"])]
 
 
 class DomainView(TypedDict):
@@ -39,7 +42,8 @@ class DomainList(TypedDict):
 
 @router.post("/domains", status_code=201)
 async def add_domain(request: Request, domain: NewDomain) -> DomainView:
-    return _view(await services_of(request).domains.add(domain.host, domain.given("host")))
+    choices = {name: url for name, url in domain.items() if name != "host"}
+    return _view(await services_of(request).domains.add(domain["host"], choices))
 
 
 @router.get("/domains")
@@ -55,7 +59,7 @@ async def get_domain(request: Request, domain_id: str) -> DomainView:
 
 @router.patch("/domains/{domain_id}")
 async def edit_domain(request: Request, domain_id: str, changes: DomainChanges) -> DomainView:
-    return _view(await services_of(request).domains.edit(domain_id, changes.given()))
+    return _view(await services_of(request).domains.edit(domain_id, changes))
 
 
 @router.delete("/domains/{domain_id}", status_code=204)

@@ -38,12 +38,8 @@ Moment = Annotated[
 ]
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    def given(self, *but: str) -> dict[str, Any]:
-        """The fields that were sent, null ones too."""
-        return {name: getattr(self, name) for name in self.model_fields_set if name not in but}
+# For bodies. They are typed dictionaries, in which a field that was not sent differs from a null.
+STRICT = ConfigDict(extra="forbid", strict=True)
 
 
 class Parameters(BaseModel):

@@ -1,13 +1,13 @@
 """A link as it is sent and as it is returned."""
 
 from datetime import datetime
-from typing import Annotated, NotRequired
+from typing import Annotated, Any, NotRequired, Required
 
 import msgspec
 from pydantic import Field, SkipValidation, with_config
 from typing_extensions import TypedDict
 
-from hopline.admin.fields import Body, DomainParameters, Items, Moment, Target, as_time
+from hopline.admin.fields import STRICT, DomainParameters, Items, Moment, Target, as_time
 from hopline.admin.problems import Problem
 from hopline.links import qr
 from hopline.links.listing import (
@@ -24,7 +24,7 @@ from hopline.links.site import Site
 from hopline.links.texts import check_search, check_tag
 
 
-@with_config(Body.model_config)
+@with_config(STRICT)
 class Conditions(TypedDict, total=False):
     """All that are given must hold."""
 
@@ -34,54 +34,61 @@ class Conditions(TypedDict, total=False):
     country: Items[str]
 
 
-@with_config(Body.model_config)
+@with_config(STRICT)
 class Rule(TypedDict):
     when: Conditions
     url: Target
 
 
-@with_config(Body.model_config)
+@with_config(STRICT)
 class Arm(TypedDict):
     url: Target
     weight: int
 
 
-class LinkChanges(Body):
+@with_config(STRICT)
+class _Options(TypedDict, total=False):
+    title: str | None
+    tags: Items[str] | None
+    starts_at: Moment | None
+    expires_at: Moment | None
+    max_clicks: int | None
+    password: str | None
+    status_code: Annotated[int | None, Field(description="301, 302, 303, 307 or 308.")]
+    forward_query: Annotated[bool | None, Field(description="False by default.")]
+    enabled: Annotated[bool | None, Field(description="True by default.")]
+    cache_seconds: Annotated[int | None, Field(description="How long a CDN may keep it.")]
+    rules: Annotated[Items[Rule] | None, Field(description="The first that fits wins.")]
+    split: Annotated[Items[Arm] | None, Field(description="For those whom no rule took.")]
+
+
+class LinkChanges(_Options, total=False):
     """A field that is left out stays as it is, and null gives it its default."""
 
-    url: Target = Field(default_factory=str)
-    title: str | None = None
-    tags: Items[str] | None = None
-    starts_at: Moment | None = None
-    expires_at: Moment | None = None
-    max_clicks: int | None = None
-    password: str | None = None
-    status_code: Annotated[int | None, Field(description="301, 302, 303, 307 or 308.")] = None
-    forward_query: Annotated[bool | None, Field(description="False by default.")] = None
-    enabled: Annotated[bool | None, Field(description="True by default.")] = None
-    cache_seconds: Annotated[int | None, Field(description="How long a CDN may keep it.")] = None
-    rules: Annotated[Items[Rule] | None, Field(description="The first that fits wins.")] = None
-    split: Annotated[Items[Arm] | None, Field(description="For those whom no rule took.")] = None
+    url: Target
 
 
-class NewLink(LinkChanges):
+class NewLink(_Options, total=False):
     """A field that is left out, or null, has its default."""
 
-    url: Target
-    code: str | None = Field(None, description="Leave out to have one generated.")
-    code_length: int | None = Field(None, description="For a longer, random code.")
-    domain: str | None = None
-    reuse: bool | None = Field(True, description="Return an existing link with the same options.")
-
-    def draft(self, usual_domain: str | None) -> Draft:
-        choices = self.given("code", "code_length", "domain", "reuse")
-        domain = usual_domain if self.domain is None else self.domain
-        return Draft(choices, self.code, self.code_length, domain, self.reuse is not False)
+    url: Required[Target]
+    code: Annotated[str | None, Field(description="Leave out to have one generated.")]
+    code_length: Annotated[int | None, Field(description="For a longer, random code.")]
+    domain: str | None
+    reuse: Annotated[bool | None, Field(description="False for a new link in any case.")]
 
 
-class NewLinks(Body):
+def draft_of(link: NewLink, usual_domain: str | None) -> Draft:
+    choices: dict[str, Any] = dict(link)
+    code, length = choices.pop("code", None), choices.pop("code_length", None)
+    domain, reuse = choices.pop("domain", None), choices.pop("reuse", None)
+    return Draft(choices, code, length, domain or usual_domain, reuse is not False)
+
+
+@with_config(STRICT)
+class NewLinks(TypedDict):
     # Validated one by one, so that a bad link fails alone.
-    links: list[SkipValidation[NewLink]] = Field(max_length=MAX_BATCH)
+    links: Annotated[list[SkipValidation[NewLink]], Field(max_length=MAX_BATCH)]
 
 
 class ListParameters(DomainParameters):

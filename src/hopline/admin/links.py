@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from hopline.admin.fields import DomainParameters, json_response
 from hopline.admin.link_schemas import (
@@ -17,6 +17,7 @@ from hopline.admin.link_schemas import (
     NewLink,
     NewLinks,
     QrParameters,
+    draft_of,
     view,
 )
 from hopline.admin.problems import invalid, problem_of
@@ -28,6 +29,7 @@ from hopline.links.qr import draw_qr
 router = APIRouter(tags=["links"])
 
 OnDomain = Annotated[DomainParameters, Query()]
+_NEW_LINK = TypeAdapter(NewLink)
 _IMAGE_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 _DOMAIN_IN_QUERY: dict[str, Any] = {
     "parameters": [{"name": "domain", "in": "query", "schema": {"type": "string"}}]
@@ -42,7 +44,7 @@ _DOMAIN_IN_QUERY: dict[str, Any] = {
     openapi_extra=_DOMAIN_IN_QUERY,
 )
 async def create_link(request: Request, link: NewLink) -> Response:
-    draft = link.draft(_domain_in_query(request))
+    draft = draft_of(link, _domain_in_query(request))
     creation = await services_of(request).links.create(request.state.caller, draft)
     return _link_response(request, creation.link, 200 if creation.reused else 201)
 
@@ -50,7 +52,7 @@ async def create_link(request: Request, link: NewLink) -> Response:
 @router.post("/links/batch", response_model=BatchResults)
 async def create_links(request: Request, batch: NewLinks, query: OnDomain) -> Response:
     services = services_of(request)
-    drafts = [_draft(item, query.domain) for item in batch.links]
+    drafts = [_draft(item, query.domain) for item in batch["links"]]
     outcomes = await services.links.create_many(request.state.caller, drafts)
     site, now = services.domains.site, services.clock()
     results: list[BatchResult] = [
@@ -79,7 +81,7 @@ async def get_link(request: Request, code: str, query: OnDomain) -> Response:
 
 @router.patch("/links/{code}", response_model=LinkView)
 async def edit_link(request: Request, code: str, changes: LinkChanges, query: OnDomain) -> Response:
-    link = await services_of(request).links.edit(code, changes.given(), query.domain)
+    link = await services_of(request).links.edit(code, changes, query.domain)
     return _link_response(request, link)
 
 
@@ -114,7 +116,7 @@ def _domain_in_query(request: Request) -> str | None:
 
 def _draft(item: object, domain: str | None) -> Draft | HoplineError:
     try:
-        return NewLink.model_validate(item).draft(domain)
+        return draft_of(_NEW_LINK.validate_python(item), domain)
     except ValidationError as error:
         return invalid(error.errors(), "A link")
 

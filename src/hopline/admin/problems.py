@@ -26,13 +26,10 @@ RETRY_AFTER = 2
 MAX_ECHO = 64
 
 _STATUSES = {InvalidError: 422, NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
-_OBJECT = "must be a JSON object"
 _REASONS = {
     "missing": "is required",
     "extra_forbidden": "is not a known field",
-    "dict_type": _OBJECT,
-    "model_type": _OBJECT,
-    "model_attributes_type": _OBJECT,
+    "dict_type": "must be a JSON object",
 }
 
 

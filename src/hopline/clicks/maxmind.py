@@ -5,9 +5,8 @@ import shutil
 import socket
 import tempfile
 from pathlib import Path
-from typing import Any
 
-import maxminddb
+from maxminddb_rust import InvalidDatabaseError, Reader, open_database
 
 from hopline.errors import UnavailableError
 from hopline.logs import Outage
@@ -24,7 +23,7 @@ class MaxMindFile:
         self._file = file
         self._scratch = scratch
         self._outage = Outage(log, "reading GEOIP_FILE")
-        self._reader: maxminddb.Reader | None = None
+        self._reader: Reader | None = None
         self._edition: tuple[int, int, int] | None = None
 
     def country(self, address: bytes) -> str:
@@ -32,10 +31,10 @@ class MaxMindFile:
             return ""
         family = socket.AF_INET if len(address) == 4 else socket.AF_INET6
         try:
-            return _country_in(reader.get(socket.inet_ntop(family, address)))
+            return _country_in(reader, socket.inet_ntop(family, address))
         except ValueError:  # no address, or IPv6 in a file without it
             return ""
-        except maxminddb.InvalidDatabaseError as error:
+        except InvalidDatabaseError as error:
             self._outage.failed(error)
             return ""
 
@@ -55,28 +54,37 @@ class MaxMindFile:
         else:
             self._outage.succeeded()
 
-    def _open_copy(self) -> maxminddb.Reader:
+    def _open_copy(self) -> Reader:
         open_file(self._file).close()
         with tempfile.NamedTemporaryFile(dir=self._scratch, prefix="geoip-") as copy:
             shutil.copyfile(self._file, copy.name)
             return open_file(Path(copy.name))
 
 
-def open_file(file: Path) -> maxminddb.Reader:
+def open_file(file: Path) -> Reader:
     if not file.is_file():
         raise UnavailableError("there is no such file")
     if file.stat().st_size > MAX_BYTES:
         raise UnavailableError("it is larger than 4 GB")
     try:
-        return maxminddb.open_database(file)
-    except (maxminddb.InvalidDatabaseError, ValueError):
+        return open_database(file)
+    except (InvalidDatabaseError, ValueError):
         raise UnavailableError("it is not a whole .mmdb file; unpack it if it is packed") from None
 
 
-def _country_in(record: Any) -> str:
-    """MaxMind and DB-IP nest the code. Other makers have it at the top, under either name."""
-    if not isinstance(record, dict):
-        return ""
-    country = record.get("country_code") or record.get("country")
-    code = country.get("iso_code") if isinstance(country, dict) else country
-    return code if isinstance(code, str) and len(code) == 2 else ""
+def _country_in(reader: Reader, address: str) -> str:
+    """MaxMind and DB-IP nest the code. Other makers have it at the top, under either name.
+
+    Decoding a city's whole record would cost more than the redirect.
+    """
+    try:
+        code = reader.get_path(address, ("country", "iso_code"))
+    except InvalidDatabaseError:  # also what a path through a plain value gives
+        code = reader.get_path(address, ("country",))
+    if not _is_code(code):
+        code = reader.get_path(address, ("country_code",))
+    return str(code) if _is_code(code) else ""
+
+
+def _is_code(value: object) -> bool:
+    return isinstance(value, str) and len(value) == 2

@@ -17,7 +17,14 @@ def insert_new(connection: sa.Connection, table: sa.Table, rows: Rows) -> int:
     """Inserts whole rows, passes over those whose key is taken, and says how many went in."""
     if not rows:
         return 0
-    return connection.exec_driver_sql(_insert_new(connection.dialect, table), rows).rowcount
+    # A column that is NULL in every row is left out: Python's sqlite3 is slow to bind None.
+    columns = {
+        name: values
+        for name, values in zip(table.c.keys(), zip(*rows, strict=True), strict=True)
+        if values.count(None) < len(values)
+    }
+    sql = _insert_new(connection.dialect, table, tuple(columns))
+    return connection.exec_driver_sql(sql, list(zip(*columns.values(), strict=True))).rowcount
 
 
 def run_for_each(connection: sa.Connection, statement: sa.Insert | sa.Update, rows: Rows) -> None:
@@ -37,11 +44,12 @@ def placeholders(count: int) -> list[sa.BindParameter[Any]]:
 
 
 @functools.lru_cache(maxsize=64)
-def _insert_new(dialect: sa.Dialect, table: sa.Table) -> str:
+def _insert_new(dialect: sa.Dialect, table: sa.Table, columns: tuple[str, ...]) -> str:
+    insert = table.insert().values({name: sa.bindparam(name) for name in columns})
     if dialect.name in ("mysql", "mariadb"):
-        return compiled(dialect, table.insert().prefix_with("IGNORE"))
+        return str(insert.prefix_with("IGNORE").compile(dialect=dialect))
     # With no conflict target, because postgres_fdw refuses one.
-    return compiled(dialect, table.insert()) + " ON CONFLICT DO NOTHING"
+    return f"{insert.compile(dialect=dialect)} ON CONFLICT DO NOTHING"
 
 
 @functools.lru_cache(maxsize=512)

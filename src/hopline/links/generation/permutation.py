@@ -16,9 +16,11 @@ class Permutation:
         self._high = base ** (length // 2)
         self._low = base ** (length - length // 2)
         self._width = math.ceil(self._low.bit_length() / 8)
+        names = (f"{purpose}:{base}:{length}:{number}".encode() for number in range(_ROUNDS))
+        # A round's key is a prefix, which is safe for BLAKE2 and saves hashing a second block.
         self._rounds = [
-            hashlib.blake2s(f"{purpose}:{base}:{length}:{number}:".encode(), key=key)
-            for number in range(_ROUNDS)
+            hashlib.blake2s(hashlib.blake2s(name, key=key).digest(), digest_size=16)
+            for name in names
         ]
 
     def __call__(self, number: int) -> int:
