@@ -26,17 +26,17 @@ class Load:
 class Wrk:
     def __init__(self, folder, seconds):
         self._folder = folder
-        self._seconds = seconds
+        self.seconds = seconds
         self._seeds = itertools.count(1)
         self._visitors = folder / "visitors.txt"
         self._visitors.write_text("".join("\t".join(lines) + "\n" for lines in visitor_headers()))
 
-    def visit(self, port, codes_file, draw, seconds=None):
-        arguments = [codes_file, self._visitors, draw, next(self._seeds)]
-        return self._run("visit.lua", port, arguments, seconds or self._seconds)
+    def visit(self, port, codes_file, draw, seconds=None, query=""):
+        arguments = [codes_file, self._visitors, draw, next(self._seeds), query]
+        return self._run("visit.lua", port, arguments, seconds or self.seconds)
 
     def create(self, port, key):
-        return self._run("create.lua", port, [key, uuid.uuid4().hex[:8]], self._seconds)
+        return self._run("create.lua", port, [key, uuid.uuid4().hex[:8]], self.seconds)
 
     def _run(self, name, port, arguments, seconds):
         script = self._folder / name

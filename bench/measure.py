@@ -24,7 +24,7 @@ class Yardstick:
         self._nginx = nginx
         self._wrk = wrk
         self._codes_file = codes_file
-        self._rounds = rounds
+        self.rounds = rounds
         self.nginx_rounds = []
 
     def n(self):
@@ -38,7 +38,7 @@ class Yardstick:
     def measure(self, server, make_load):
         """Counts all of the server's processes, until they have finished what the load began."""
         rounds, n_before = [], self.n()
-        for _ in range(self._rounds):
+        for _ in range(self.rounds):
             before = server.cpu_seconds()
             load = make_load()
             server.settle()

@@ -3,6 +3,7 @@
 import random
 
 VISITORS = 60_000
+TAG = "print"
 
 _WORDS = [
     *("spring", "sale", "guide", "report", "events", "product", "news", "2026", "launch"),
@@ -25,6 +26,10 @@ def target(number):
     """About 75 characters, and different for every number."""
     words = [_WORDS[number // step % len(_WORDS)] for step in (1, 7, 53, 311)]
     return f"https://www.example.com/{'/'.join(words)}/{number}?utm_source=sms"
+
+
+def some_tagged(number):
+    return {"tags": [TAG]} if number % 100 == 99 else {}
 
 
 def visitor_headers():

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import report
+from bench.lists import lists, search
 from bench.load import Wrk
 from bench.measure import Yardstick, expect
+from bench.options import options
 from bench.servers import Server, bare_fastapi, cpu_seconds, megabytes
 from bench.stock import CODE_LENGTH, Stock, create_in_batches
 
@@ -179,7 +181,6 @@ def _compare_clicks(stored, rounds):
     expect(answered <= stored <= sent, "clicks were lost or counted twice")
 
 
-SCENARIOS = {
-    scenario.__name__: scenario
-    for scenario in (cached, fastapi, memory, uncached, unknown, edits, creation)
-}
+_REDIRECTS = (cached, options, fastapi, memory, uncached, unknown)
+_MANAGEMENT = (edits, creation, lists, search)
+SCENARIOS = {scenario.__name__: scenario for scenario in (*_REDIRECTS, *_MANAGEMENT)}

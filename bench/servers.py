@@ -136,7 +136,7 @@ def bare_fastapi(folder, links):
 class Hopline(Server):
     KEY = "the-benchmark-key-for-loopback"
 
-    def __init__(self, data):
+    def __init__(self, data, **variables):
         port, self.admin_port = free_port(), free_port()
         self._data = data
         command = [sys.executable, "-m", "hopline", "serve", "--data", data, "--workers", "1"]
@@ -148,6 +148,7 @@ class Hopline(Server):
             HOPLINE_ADMIN_KEY=self.KEY,
             HOPLINE_TRUSTED_PROXIES="127.0.0.1",
             HOPLINE_LOG_LEVEL="debug",
+            **variables,
         )
         self.api = httpx.Client(
             base_url=f"http://127.0.0.1:{self.admin_port}/api/v1",
@@ -170,8 +171,9 @@ class Hopline(Server):
         events = [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
         return next((event for event in reversed(events) if event["event"] == name), None)
 
-    def location(self, code):
-        return self.api.head(f"http://127.0.0.1:{self.port}/{code}").headers.get("location")
+    def location(self, code, headers=None):
+        url = f"http://127.0.0.1:{self.port}/{code}"
+        return self.api.head(url, headers=headers).headers.get("location")
 
     def stored_clicks(self):
         stats = self.api.get("/stats").raise_for_status().json()

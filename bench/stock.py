@@ -6,18 +6,19 @@ import time
 
 from bench.load import Load
 from bench.measure import expect
-from bench.samples import target
+from bench.samples import some_tagged, target
 from bench.servers import Hopline
 
 BATCH = 1000
 CODE_LENGTH = 7
 
 
-def create_in_batches(server, numbers):
+def create_in_batches(server, numbers, fields=lambda number: {}):
     """Returns the codes and the load."""
     codes, waits = [], []
     for start in range(numbers.start, numbers.stop, BATCH):
-        links = [{"url": target(n)} for n in range(start, min(start + BATCH, numbers.stop))]
+        batch = range(start, min(start + BATCH, numbers.stop))
+        links = [{"url": target(number), **fields(number)} for number in batch]
         began = time.monotonic()
         response = server.api.post("/links/batch", json={"links": links}).raise_for_status()
         waits.append(time.monotonic() - began)
@@ -46,16 +47,16 @@ class Stock:
     def links(self, size):
         return {code: target(number) for number, code in enumerate(self.codes(size))}
 
-    def serve(self, size):
+    def serve(self, size, name="data", **variables):
         self.codes_file(size)
-        return Hopline(self._copy(size, self._folder / "data"))
+        return Hopline(self._copy(size, self._folder / name), **variables)
 
     def _make(self, size):
         made = [int(file.stem.partition("-")[2]) for file in self._folder.glob("codes-*.txt")]
         start = max((other for other in made if other < size), default=0)
         print(f"  (making links {start:,} to {size:,})", flush=True)
         with Hopline(self._copy(start, self._folder / f"links-{size}")) as server:
-            codes, _ = create_in_batches(server, range(start, size))
+            codes, _ = create_in_batches(server, range(start, size), some_tagged)
         return (self.codes(start) if start else []) + codes
 
     def _copy(self, size, destination):

@@ -1,4 +1,5 @@
--- Arguments: a file of codes of seven characters each, a file of visitors, and how codes are drawn.
+-- Arguments: a file of codes of seven characters each, a file of visitors, how codes are drawn,
+-- a seed, and what follows the code.
 local WIDTH = 7
 local codes, count, draw
 local visitors = {}
@@ -14,7 +15,7 @@ function init(args)
   codes = io.open(args[1]):read("*a")
   count = #codes / WIDTH
   for line in io.lines(args[2]) do
-    visitors[#visitors + 1] = " HTTP/1.1\r\n" .. line:gsub("\t", "\r\n") .. "\r\n\r\n"
+    visitors[#visitors + 1] = args[5] .. " HTTP/1.1\r\n" .. line:gsub("\t", "\r\n") .. "\r\n\r\n"
   end
   draw = draws[args[3]]
   math.randomseed(tonumber(args[4]))
