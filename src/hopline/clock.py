@@ -7,3 +7,4 @@ Clock = Callable[[], float]
 MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+END_OF_9999 = 253_402_300_799.0  # the last second that RFC 3339 can write

@@ -26,7 +26,7 @@ async def test_a_domain_is_added_listed_edited_and_removed(api):
 
 
 async def test_a_bad_or_taken_host_is_refused(api, domain):
-    bad = ["", "https://a.example", "a.example/s", "a b", "me@a.example", "*.a.example", "a:b"]
+    bad = ["", "https://a.example", "a.example/s", "a b", "me@a.example", "*.a.example", "a:0"]
     bad += ["preview.a.example", "a" * 64 + ".example", "a." * 200 + "example", "a\0.example"]
     taken = ["GO.example:81", "sho.rt"]
     problems = [(await api.post("/domains", json={"host": host})).json() for host in bad + taken]

@@ -71,7 +71,7 @@ BAD_OPTIONS = [
     ({"password": "a" * 257}, "password", "1 to 256"),
     ({"password": "a\n"}, "password", "U+000A"),
     ({"password_hash": "a"}, "password_hash", "not a known field"),
-    ({"status_code": 304}, "status_code", "301, 302, 303, 307 or 308"),
+    ({"status_code": 304}, "status_code", "301, 302, 303, 307, 308"),
     ({"status_code": "301"}, "status_code", "integer"),
     ({"enabled": "no"}, "enabled", "boolean"),
     ({"forward_query": 1}, "forward_query", "boolean"),
@@ -166,8 +166,10 @@ async def test_the_default_lifetime_runs_from_the_start_and_does_not_spoil_reuse
     assert link["expires_at"] == IN_30_DAYS
     assert (await create(api, expires_at=IN_90_DAYS)).json()["expires_at"] == IN_90_DAYS
     assert (await create(api, starts_at=IN_30_DAYS)).json()["expires_at"] == "2027-03-16T08:00:00Z"
+    for title in ("for a while", None):
+        await api.patch(f"/links/{link['code']}", json={"title": title})
     clock.now += 60
-    assert (await create(api)).json() == link
+    assert (await create(api)).json()["id"] == link["id"]
     clock.now += 30 * 86_400
     assert (await create(api)).status_code == 201
 

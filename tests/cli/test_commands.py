@@ -41,7 +41,8 @@ def test_a_remote_server_is_named_by_url_and_key(server, tmp_path):
     options = ["--code", "活动", "--expires-at", "2999-01-01T08:00+08:00", "--json"]
     link = json.loads(run("shorten", URL, *options, **remote).stdout)
     assert (link["code"], link["expires_at"]) == ("活动", "2999-01-01T00:00:00Z")
-    assert run("stats", link["short_url"], **remote).returncode == 0
+    for short_url in (link["short_url"], "https://an-old-host.example/活动"):
+        assert run("stats", short_url, **remote).returncode == 0
     assert list(tmp_path.iterdir()) == []
 
 

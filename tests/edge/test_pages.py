@@ -25,7 +25,7 @@ def every_page(pages, request):
         pages.password(request, "/a"),
         pages.password_refused(request, "/a", 0),
         pages.password_refused(request, "/a", 5),
-        pages.proceed(request, "/a"),
+        pages.continue_form(request, "/a"),
         pages.preview(request, "https://xn--80ak6aa92e.example/", "A title", "/a", True),
     ]
 
@@ -120,6 +120,15 @@ def test_an_operator_overrides_templates_texts_and_style_file_by_file(tmp_path, 
 def test_a_fault_in_an_operators_file_stops_the_start_and_is_located(tmp_path, files, message):
     with pytest.raises(SetupError, match=message):
         own_pages(tmp_path, **files)
+
+
+def test_a_late_fault_gives_the_built_in_page_and_a_stray_template_a_warning(tmp_path, caplog):
+    first_word = "{{ title.split()[0] if title else '' }}"
+    pages = own_pages(tmp_path, preview_html=first_word, notfound_html="", style_css="a {}")
+    own, spare = (pages.preview(asking(), E, title, "/a", False) for title in ("a b", " "))
+    assert (own.body, E.encode() in spare.body, allows_its_style(spare)) == (b"a", True, True)
+    stray, fault = caplog.records
+    assert ("notfound.html" in stray.file, "preview.html, line 1" in fault.reason) == (True, True)
 
 
 def test_a_missing_folder_of_templates_stops_the_start(tmp_path):

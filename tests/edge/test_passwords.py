@@ -1,10 +1,17 @@
 import asyncio
+import socket
+import struct
+import threading
 from collections import Counter
+from contextlib import ExitStack
 from urllib.parse import urlencode
 
+import argon2
 import pytest
 
 from tests.support.edge import TARGET
+from tests.support.visitors import Visitor, request
+from tests.support.waiting import PATIENCE, soon
 
 pytestmark = pytest.mark.anyio
 
@@ -59,7 +66,7 @@ async def test_a_wrong_password_spends_no_use(edge):
 async def test_wrong_guesses_hold_up_one_address_on_one_link_for_a_while(edge, clock):
     await edge.create("a", password="right")
     await edge.create("b", password="right")
-    together = await asyncio.gather(*(guess(edge, "no", f"2001:db8::{n}") for n in range(15)))
+    together = await asyncio.gather(*(guess(edge, f"no {n}", f"2001:db8::{n}") for n in range(15)))
     assert Counter(answer.status for answer in together) == {403: 10, 429: 5}
     held = await guess(edge, "right", "2001:db8::1")
     assert (held.status, held.headers["retry-after"], "in 30 s" in held.text) == (429, "30", True)
@@ -77,17 +84,56 @@ async def test_guesses_from_many_addresses_meet_the_links_own_limit(edge):
 
 async def test_right_passwords_are_never_limited(edge):
     await edge.create(password="right")
-    assert {(await guess(edge, "right")).status for _ in range(120)} == {303}
+    for _ in range(4):
+        with ExitStack() as stack:
+            crowd = [stack.enter_context(Visitor(edge.port)) for _ in range(30)]
+            for visitor in crowd:
+                visitor.send(request("/a", "POST", b"password=right"))
+            assert {(await asyncio.to_thread(visitor.read)).status for visitor in crowd} == {303}
 
 
-async def test_other_visitors_are_served_while_a_password_is_checked(edge, monkeypatch):
-    await edge.create("a", password="right")
+@pytest.fixture
+def slow_check(monkeypatch):
+    """Holds a right password in argon2 until the test lets it go."""
+    begun, released = threading.Event(), threading.Event()
+    verify = argon2.PasswordHasher.verify
+
+    def held(*arguments):
+        begun.set()
+        released.wait(PATIENCE)
+        return verify(*arguments)
+
+    monkeypatch.setattr(argon2.PasswordHasher, "verify", held)
+    return begun, released
+
+
+@pytest.mark.parametrize(
+    ("change", "answer"),
+    [
+        (None, 404),
+        ({"enabled": False}, 410),
+        ({"password": "new"}, 403),
+        ({"url": "https://example.com/new"}, "https://example.com/new"),
+    ],
+)
+async def test_a_change_during_a_slow_check_counts(edge, api, slow_check, change, answer):
+    await edge.create(password="right")
+    visit = asyncio.create_task(guess(edge, "right"))
+    await soon(slow_check[0].is_set)
+    await (api.patch("/links/a", json=change) if change else api.delete("/links/a"))
+    await edge.caught_up()
+    slow_check[1].set()
+    assert ((await visit).location or (await visit).status) == answer
+
+
+async def test_a_slow_check_holds_up_nobody_and_spends_nothing_for_one_who_left(edge, slow_check):
+    await edge.create("a", password="right", max_clicks=1)
     await edge.create("b")
-    loop, served = asyncio.get_running_loop(), []
-
-    def verify_after_a_visit(*arguments):
-        served.append(asyncio.run_coroutine_threadsafe(edge.visit("/b"), loop).result(60).status)
-        return True
-
-    monkeypatch.setattr("argon2.PasswordHasher.verify", verify_after_a_visit)
-    assert ((await guess(edge, "right")).status, served) == (303, [302])
+    with Visitor(edge.port) as visitor:
+        visitor.send(request("/a", "POST", b"password=right"))
+        await soon(slow_check[0].is_set)
+        assert (await edge.visit("/b")).status == 302
+        visitor.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    await soon(lambda: not edge.parts.commons.connections)
+    slow_check[1].set()
+    assert (await guess(edge, "right")).status == 303

@@ -15,7 +15,7 @@ E = "https://example.com"
 
 @pytest.fixture(autouse=True)
 def short_steps(monkeypatch):
-    monkeypatch.setattr("hopline.links.sql.pages.SEARCH_STEP", 4)
+    monkeypatch.setattr("hopline.links.sql.listing.SEARCH_STEP", 4)
 
 
 async def test_every_list_has_each_of_its_links_once_and_in_order(database, clock):

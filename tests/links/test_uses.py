@@ -58,6 +58,8 @@ async def test_the_stored_limit_counts_whatever_an_edge_believes(links, uses):
     assert await granted(uses, link, 5) == 0
     await links.edit(link.code, {"max_clicks": None})
     assert await granted(uses, link, 5) == 5
+    await links.edit(link.code, {"max_clicks": 50, "enabled": False})
+    assert await granted(uses, link, 5) == 0
 
 
 async def test_a_limit_that_is_added_later_counts_the_clicks_so_far(links, uses, database):

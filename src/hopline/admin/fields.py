@@ -9,10 +9,9 @@ from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 from hopline.admin.problems import MEDIA_TYPE
+from hopline.clock import END_OF_9999
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d{1,12})?([Zz]|[-+ ]\d\d:[0-5]\d)")
-_EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
-_LATEST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 
 
 def _moment(value: object) -> float:
@@ -24,7 +23,7 @@ def _moment(value: object) -> float:
         moment = datetime.fromisoformat(text.upper())
     except ValueError as error:
         raise ValueError(f"is no real time: {error}") from None
-    if not _EARLIEST <= moment <= _LATEST:
+    if not 0 <= moment.timestamp() <= END_OF_9999:
         raise ValueError("must be in the years 1970 to 9999")
     return moment.timestamp()
 

@@ -12,6 +12,7 @@ from hopline.caching.model import Change, Miss
 from hopline.caching.ports import ChangeFeed, RedirectSource
 from hopline.clock import Clock
 from hopline.links.model import LinkKey
+from hopline.links.redirects import Redirect
 
 # A request to which the filter said no, and how many updates the filter had had by then.
 _Doubt = tuple[LinkKey, Waiter, int]
@@ -43,6 +44,14 @@ class LinkCache:
         else:
             # The filter may lag behind a creation that has just been acknowledged.
             self._follower.after_next_read((key, waiter, self._updates))
+
+    async def find(self, key: LinkKey, now: float) -> Redirect | Miss:
+        """`get` and `fetch` in one, for a caller that is a task anyway."""
+        if (link := self.get(key, now)) is not None:
+            return link
+        found: asyncio.Queue[Redirect | Miss] = asyncio.Queue()
+        self.fetch(key, found.put_nowait)
+        return await found.get()
 
     def forget(self, key: LinkKey) -> None:
         self._memory.drop(key)

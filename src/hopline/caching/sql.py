@@ -40,7 +40,7 @@ class SqlRedirectSource:
                     url.encode(),
                     title.encode() if title else b"",
                     math.inf if expires_at is None else expires_at,
-                    _terms(*row[5:]),
+                    _terms(*row[5:]) if row[-1] or row[-2] else _shared_terms(*row[5:]),
                 )
         return found
 
@@ -53,8 +53,6 @@ class SqlRedirectSource:
         return self._database.fetch(_keys_after(limit), [code, code, domain_id])
 
 
-# The cache is what makes equal terms one object.
-@functools.lru_cache(maxsize=64)
 def _terms(
     status: int,
     origin: int,
@@ -81,6 +79,10 @@ def _terms(
         routing=routing,
         size=0 if is_common else _TERMS_BYTES + (routing.size if routing else 0),
     )
+
+
+# Makes equal terms one object. Not for those with rules or a split, which can be large.
+_shared_terms = functools.lru_cache(maxsize=64)(_terms)
 
 
 @functools.lru_cache(maxsize=32)

@@ -76,7 +76,7 @@ def _read(response: httpx.Response) -> Any:
         content = response.json()
         if response.is_success:
             return content
-        raise HoplineError(str(content["detail"]), code=content["code"])
+        raise HoplineError(str(content["detail"]), code=content["code"], field=content.get("field"))
     except (ValueError, KeyError, TypeError):
         raise HoplineError(
             f"{response.url.netloc.decode()} answered {response.status_code}, and not as "

@@ -8,6 +8,7 @@ import typer
 
 from hopline.cli.options import Data, Domain, Json
 from hopline.cli.times import parse_time
+from hopline.errors import HoplineError
 
 
 def stats(
@@ -27,10 +28,18 @@ def stats(
     """Show how often links were opened."""
     from hopline.cli.client import call_api
 
+    if domain and code is None:
+        raise typer.BadParameter("--domain needs a code")
     path = "/stats" if code is None else f"/links/{_path_segment(code)}/stats"
     given = {"from": start, "to": end, "domain": domain or _host(code or "")}
     query = {name: value for name, value in given.items() if value}
-    counts = call_api(data, "GET", path, query=query)
+    try:
+        counts = call_api(data, "GET", path, query=query)
+    except HoplineError as error:
+        if domain or error.field != "domain":
+            raise
+        # As for a visitor, a short URL's host that is no domain means the default one.
+        counts = call_api(data, "GET", path, query=query | {"domain": ""})
     if as_json:
         typer.echo(json.dumps(counts))
         return

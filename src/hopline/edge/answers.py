@@ -11,7 +11,7 @@ from hopline.caching.service import LinkCache
 from hopline.clock import Clock
 from hopline.edge.messages import FAILED, Reply, Request, Response, plain_text
 from hopline.edge.pages import RETRY_AFTER, Notice, Pages
-from hopline.edge.redirects import detour
+from hopline.edge.redirects import unstored_redirect
 from hopline.edge.visits import Visits
 from hopline.links.codes import CodeRules
 from hopline.links.model import LinkKey
@@ -91,7 +91,11 @@ class Answers:
             return _NO_ICON
         if not name or path + "/" == self._root:
             root_url = self._domains.site.by_id[domain_id].root_url
-            return detour(root_url) if root_url else self._visits.not_found(request, domain_id)
+            return (
+                unstored_redirect(root_url)
+                if root_url
+                else self._visits.not_found(request, domain_id)
+            )
         if name.startswith("-/") or not path.startswith(self._root):
             return self._pages.notice(Notice.not_found, request)
         return None

@@ -20,6 +20,7 @@ class Request(msgspec.Struct, gc=False):
     # What reading the host and the path has found besides the code.
     wants_preview: bool = False
     second_code: str = ""
+    passed_hash: str | None = None  # of a password that the visitor has given
 
 
 class Response(msgspec.Struct, frozen=True, gc=False):

@@ -1,13 +1,18 @@
 """The pages that visitors see."""
 
 import functools
+import logging
 from enum import Enum
 from urllib.parse import urlsplit
 
 from hopline.edge.languages import MAX_BYTES, preferred_languages
 from hopline.edge.messages import Request, Response, uncached
 from hopline.edge.theme import LANGUAGES, Theme
+from hopline.errors import SetupError
 from hopline.links.hostnames import unicode_hostname
+from hopline.logs import Outage
+
+log = logging.getLogger(__name__)
 
 RETRY_AFTER = 5
 
@@ -24,17 +29,15 @@ class Notice(Enum):
 class Pages:
     def __init__(self, theme: Theme) -> None:
         self._theme = theme
-        # No form-action: browsers apply it to the redirects that follow a form, wherever they go.
-        self._policy = (
-            f"Content-Security-Policy: default-src 'none'; style-src 'sha256-{theme.style_hash}'; "
-            "img-src data:; base-uri 'none'; frame-ancestors 'none'"
-        )
+        self._spare_theme: Theme | None = None
+        self._outage = Outage(log, "filling in one of the operator's templates")
         self._notices = {
             language: {notice.name: self._notice(notice, language) for notice in Notice}
             for language in LANGUAGES
         }
         self.robots = uncached(200, "text/plain", theme.robots.encode())
         self._rehearse()
+        self._spare_theme = Theme(None)
 
     def notice(self, notice: Notice, request: Request) -> Response:
         return self._notices[_language_of(request)][notice._name_]
@@ -48,7 +51,7 @@ class Pages:
         language = _language_of(request)
         return self._page("password", status, language, wait, action=action, error=error, wait=wait)
 
-    def proceed(self, request: Request, action: str) -> Response:
+    def continue_form(self, request: Request, action: str) -> Response:
         return self._page("continue", 200, _language_of(request), action=action)
 
     def preview(
@@ -75,22 +78,40 @@ class Pages:
     def _page(
         self, page: str, status: int, language: str, retry_after: int = 0, **values: object
     ) -> Response:
-        body = self._theme.render(page, language, status=status, **values).encode()
-        headers = [f"Content-Language: {language}", self._policy, "Referrer-Policy: no-referrer"]
+        theme = self._theme
+        try:
+            body = theme.render(page, language, status=status, **values).encode()
+        except SetupError as fault:
+            if self._spare_theme is None:
+                raise
+            self._outage.failed(fault)
+            theme = self._spare_theme
+            body = theme.render(page, language, status=status, **values).encode()
+        headers = [f"Content-Language: {language}", _policy(theme), "Referrer-Policy: no-referrer"]
         if retry_after:
             headers.append(f"Retry-After: {retry_after}")
         return uncached(status, "text/html", body, *headers)
 
     def _rehearse(self) -> None:
-        """A fault in an operator's template stops the start, and is not left for a visitor."""
+        """Stops the start at a fault that does not depend on a link's values."""
         for language in LANGUAGES:
             request = Request(b"GET", "/", {"accept-language": language.encode()}, b"", False, True)
             self.password(request, "/")
-            self.proceed(request, "/")
+            self.continue_form(request, "/")
             for wait in (0, 1):
                 self.password_refused(request, "/", wait)
             self.preview(request, "https://example.com/", "", "/", varies=False)
             self.preview(request, "https://xn--bcher-kva.example/", "title", "/", varies=True)
+        for file in self._theme.unused_files():
+            log.warning("no page uses this template; is it misspelt?", extra={"file": str(file)})
+
+
+def _policy(theme: Theme) -> str:
+    """No form-action: browsers apply it to the redirects that follow a form, wherever they go."""
+    return (
+        f"Content-Security-Policy: default-src 'none'; style-src 'sha256-{theme.style_hash}'; "
+        "img-src data:; base-uri 'none'; frame-ancestors 'none'"
+    )
 
 
 def _language_of(request: Request) -> str:

@@ -23,6 +23,6 @@ def cacheable_head(status: int, seconds: float) -> bytes:
     return _head(status, f"public, max-age={age if status in _PERMANENT else 0}, s-maxage={age}")
 
 
-def detour(url: str) -> Response:
+def unstored_redirect(url: str) -> Response:
     """In the place of a page, and like a page never stored."""
     return Response(_UNSTORED_HEAD + url.encode())

@@ -24,9 +24,10 @@ class Theme:
         self._files = {
             file.name: file for folder in self._folders for file in folder.glob("[!.]*.html")
         }
-        sources = {name: (read_text(file), str(file), None) for name, file in self._files.items()}
+        self._sources = {name: read_text(file) for name, file in self._files.items()}
+        self._unused = {name for name, file in self._files.items() if file.parent != _BUILT_IN}
         self._templates = jinja2.Environment(
-            loader=jinja2.FunctionLoader(sources.get),
+            loader=jinja2.FunctionLoader(self._load),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -49,6 +50,14 @@ class Theme:
         except Exception as error:  # noqa: BLE001 - a template can raise anything
             kind = type(error).__name__
             raise SetupError(f"{self._place_of(error, name)}: {error} ({kind})") from None
+
+    def unused_files(self) -> list[Path]:
+        """The operator's templates that no page has needed so far."""
+        return [self._files[name] for name in sorted(self._unused)]
+
+    def _load(self, name: str) -> tuple[str, str, None] | None:
+        self._unused.discard(name)
+        return (self._sources[name], str(self._files[name]), None) if name in self._files else None
 
     def _place_of(self, error: Exception, name: str) -> str:
         files = set(map(str, self._files.values()))

@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
+from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 
 from hopline.caching.domains import DomainCache
+from hopline.caching.model import Miss
 from hopline.caching.service import LinkCache
 from hopline.clicks.buffer import ClickBuffer
 from hopline.clock import Clock
 from hopline.edge.messages import FAILED, Reply, Request, Response, plain_text
 from hopline.edge.pages import Notice, Pages
-from hopline.edge.redirects import UNCACHED_HEADS, cacheable_head, detour
+from hopline.edge.redirects import UNCACHED_HEADS, cacheable_head, unstored_redirect
 from hopline.edge.visitors import Visitors, is_prefetch
 from hopline.errors import LimitedError, UnavailableError
 from hopline.links.model import LinkKey
@@ -23,6 +25,8 @@ from hopline.safety.guesses import PasswordGuard
 log = logging.getLogger(__name__)
 
 MAX_FORWARDED_QUERY = 8192
+
+_Step = Callable[[Reply], Awaitable[None]]
 
 _READS = (b"GET", b"HEAD")
 _KEEPING_METHOD = (307, 308)
@@ -79,7 +83,7 @@ class Visits:
 
     def not_found(self, request: Request, domain_id: int) -> Response:
         if url := self._domains.site.by_id[domain_id].not_found_url:
-            return detour(url)
+            return unstored_redirect(url)
         return self._pages.notice(Notice.not_found, request)
 
     def _redirect(self, request: Request, link: Redirect, now: float) -> Response:
@@ -116,64 +120,85 @@ class Visits:
         return f"{address}?{query}" if query else address
 
     def _gate(self, request: Request, key: LinkKey, link: Redirect, reply: Reply) -> None:
+        terms = link.terms
         if request.method == b"POST":
-            self._later(self._admit(request, key, link, 303), request, reply)
+            if terms.password_hash in (None, request.passed_hash):
+                self._later(partial(self._admit, request, key, link, 303), request, reply)
+            else:
+                self._later(partial(self._check_password, request, key, link), request, reply)
         elif request.method not in _READS:
             reply(_ONLY_FORMS)
-        elif link.terms.password_hash:
+        elif terms.password_hash:
             reply(self._pages.password(request, self._own_address(request, key, link)))
         elif self._is_a_person_arriving(request):
-            self._later(self._admit(request, key, link, link.terms.status), request, reply)
+            self._later(partial(self._admit, request, key, link, terms.status), request, reply)
         else:
-            reply(self._pages.proceed(request, self._own_address(request, key, link)))
+            reply(self._pages.continue_form(request, self._own_address(request, key, link)))
 
     def _is_a_person_arriving(self, request: Request) -> bool:
         if request.method != b"GET" or request.wants_preview or is_prefetch(request):
             return False
         return not self._visitors.of(request).is_bot()
 
-    async def _admit(self, request: Request, key: LinkKey, link: Redirect, status: int) -> Response:
-        if link.terms.password_hash and (refusal := await self._ask_guard(request, key, link)):
-            return refusal
+    async def _check_password(
+        self, request: Request, key: LinkKey, link: Redirect, reply: Reply
+    ) -> None:
+        password_hash, network = link.terms.password_hash, self._visitors.of(request).network()
+        assert password_hash
+        password = dict(parse_qsl(request.body.decode(errors="replace"))).get("password", "")
+        try:
+            is_right = await self._guard.admits(link.link_id, network, password_hash, password)
+            wait = 0
+        except LimitedError as limit:
+            is_right, wait = False, limit.retry_after
+        if not is_right:
+            action = self._own_address(request, key, link)
+            reply(self._pages.password_refused(request, action, wait))
+            return
+        # The check may have waited for seconds, in which the link may have changed or ended.
+        request.passed_hash = password_hash
+        found = await self._links.find(key, self._clock())
+        if found is Miss.UNAVAILABLE:
+            reply(self._pages.notice(Notice.unavailable, request))
+        elif isinstance(found, Redirect):
+            self.answer(request, key, found, self._clock(), reply)
+        else:
+            reply(self.not_found(request, key[0]))
+
+    async def _admit(
+        self, request: Request, key: LinkKey, link: Redirect, status: int, reply: Reply
+    ) -> None:
+        if request.abandoned:
+            return
         if link.terms.has_limit:
             use = await self._uses.spend(key, link.link_id)
             if use is not Use.GRANTED:
                 self._links.forget(key)
             if use is Use.DENIED:
-                return self._pages.notice(Notice.ended, request)
+                reply(self._pages.notice(Notice.ended, request))
+                return
         self._outage.succeeded()
         self._count(request, link, self._clock())
-        return Response(UNCACHED_HEADS[status] + self._target(request, link))
+        reply(Response(UNCACHED_HEADS[status] + self._target(request, link)))
 
-    async def _ask_guard(self, request: Request, key: LinkKey, link: Redirect) -> Response | None:
-        assert link.terms.password_hash
-        network, wait = self._visitors.of(request).network(), 0
-        password = dict(parse_qsl(request.body.decode(errors="replace"))).get("password", "")
-        try:
-            if await self._guard.admits(link.link_id, network, link.terms.password_hash, password):
-                return None
-        except LimitedError as limit:
-            wait = limit.retry_after
-        return self._pages.password_refused(request, self._own_address(request, key, link), wait)
+    def _later(self, step: _Step, request: Request, reply: Reply) -> None:
+        def reply_if_there(response: Response) -> None:
+            if not request.abandoned:
+                reply(response)
 
-    def _later(self, work: Coroutine[None, None, Response], request: Request, reply: Reply) -> None:
-        task = asyncio.create_task(self._finish(work, request, reply))
+        task = asyncio.create_task(self._run(step, request, reply_if_there))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _finish(
-        self, work: Coroutine[None, None, Response], request: Request, reply: Reply
-    ) -> None:
+    async def _run(self, step: _Step, request: Request, reply: Reply) -> None:
         try:
-            response = await work
+            await step(reply)
         except UnavailableError as error:
             self._outage.failed(error)
-            response = self._pages.notice(Notice.unavailable, request)
+            reply(self._pages.notice(Notice.unavailable, request))
         except Exception:
             log.exception("request failed")
-            response = FAILED
-        if not request.abandoned:
-            reply(response)
+            reply(FAILED)
 
 
 def _query(request: Request) -> str:

@@ -113,7 +113,7 @@ def open_site(base_url: str, domains: Iterable[Domain]) -> Site:
 
 def _check_host(text: str) -> str:
     host = parse_host(text)
-    if host is None or not _HOSTNAME.fullmatch(hostname_of(host)):
+    if host is None or host.endswith(":0") or not _HOSTNAME.fullmatch(hostname_of(host)):
         raise invalid_field("host", "must be a name such as go.example.com, with no scheme or path")
     if host.startswith(PREVIEW_PREFIX):
         raise invalid_field("host", f"cannot start with {PREVIEW_PREFIX!r}, which is for previews")

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from hopline.clock import END_OF_9999
 from hopline.errors import InvalidError, invalid_field
 from hopline.links.model import REDIRECT_STATUSES, Choices, Link, Options
 from hopline.links.routing_checks import check_rules, check_split
@@ -36,8 +37,8 @@ class LinkPolicy:
         start = max(now, options.starts_at or now)
         if start >= latest:
             raise _too_late("starts_at", latest)
-        end = min(start + self._default_lifetime, latest, _END_OF_9999)
-        return options if end == _END_OF_9999 else replace(options, expires_at=end)
+        end = min(start + self._default_lifetime, latest, END_OF_9999)
+        return options if end == END_OF_9999 else replace(options, expires_at=end)
 
     def edited(self, link: Link, choices: Choices, site: Site) -> Options:
         options = self._applied(link.options, choices, site)
@@ -68,7 +69,7 @@ class LinkPolicy:
 
 def _check_status(status: int, site: Site) -> int:
     if status not in REDIRECT_STATUSES:
-        raise invalid_field("status_code", "must be 301, 302, 303, 307 or 308")
+        raise invalid_field("status_code", f"must be one of {REDIRECT_STATUSES}")
     return status
 
 
@@ -91,7 +92,6 @@ _CHECKS: dict[str, Callable[[Any, Site], object]] = {
     "rules": check_rules,
     "split": check_split,
 }
-_END_OF_9999 = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 
 def _why_uncacheable(options: Options) -> str | None:
@@ -111,7 +111,7 @@ def _end(options: Options) -> float:
 
 
 def _too_late(field: str, latest: float) -> InvalidError:
-    moment = datetime.fromtimestamp(min(latest, _END_OF_9999), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    moment = datetime.fromtimestamp(min(latest, END_OF_9999), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return invalid_field(
         field, f"must be no later than {moment}, by this server's maximum lifetime"
     )

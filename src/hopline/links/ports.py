@@ -42,7 +42,7 @@ class LinkStore(Protocol):
         """A search looks at a bounded number of links, so its page may be short and go on."""
 
     def spend(self, key: LinkKey, link_id: int, uses: int) -> bool:
-        """Durably takes that many uses, but only if the link has more than that left."""
+        """Durably takes that many uses, if the link is enabled and has more than that left."""
 
     def set_clicks(self, totals: Sequence[tuple[int, int]]) -> None:
         """Takes pairs of a total and a link's id. Unknown ids are passed over."""

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -117,7 +118,6 @@ class LinkService:
             options = self._policy.edited(old, choices, self._domains.site)
             if options == old.options and old.standing is Standing.PRESENT:
                 return old
-            mark = fingerprint(old.owner_id, old.domain_id, old.unlisted_length, options)
             # Uses are not counted while there is no limit, so a new one starts from the clicks.
             is_newly_limited = options.max_clicks and not old.options.max_clicks
             new = replace(
@@ -125,7 +125,7 @@ class LinkService:
                 standing=Standing.PRESENT,
                 options=options,
                 uses=max(old.uses, old.clicks) if is_newly_limited else old.uses,
-                fingerprint=old.fingerprint and mark,
+                fingerprint=_fingerprint_after(old, options),
                 version=transaction.next_position(),
                 updated_at=self._clock(),
             )
@@ -159,6 +159,8 @@ class LinkService:
             self._codes.check_length(length)
         choices = draft.choices
         if "password" in choices:
+            # Checked first, so that a batch of bad links does not wait for its hashes.
+            self._policy.new({k: v for k, v in choices.items() if k != "password"}, site)
             choices = await self._with_hash(choices)
         sent, now = self._policy.new(choices, site), self._clock()
         is_shared = draft.reuse and code is None and _can_be_shared(sent, now)
@@ -173,6 +175,15 @@ class LinkService:
         elif "password" in choices:
             hashed["password_hash"] = None
         return hashed
+
+
+def _fingerprint_after(old: Link, options: Options) -> bytes | None:
+    mark = partial(fingerprint, old.owner_id, old.domain_id, old.unlisted_length)
+    # An end that came from the operator's lifetime was not part of the request.
+    has_operators_end = old.fingerprint == mark(replace(old.options, expires_at=None))
+    if has_operators_end and options.expires_at == old.options.expires_at:
+        options = replace(options, expires_at=None)
+    return old.fingerprint and mark(options)
 
 
 def _can_be_shared(options: Options, now: float) -> bool:

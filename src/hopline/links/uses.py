@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hopline.clock import Clock
 from hopline.errors import UnavailableError
 from hopline.links.grouping import GroupCommit
-from hopline.links.model import LinkKey, Standing
+from hopline.links.model import Link, LinkKey, Standing
 from hopline.links.ports import LinkStore
 
 _Claim = tuple[LinkKey, int]  # with the link's id
@@ -51,7 +51,7 @@ class Uses:
         # The last use ends the link, which edges must learn from the change feed.
         with self._store.transaction() as transaction:
             link = transaction.find(key)
-            if link is None or link.id != link_id or link.standing is not Standing.PRESENT:
+            if link is None or link.id != link_id or not _is_open(link):
                 return [Use.DENIED] * count
             if link.options.max_clicks is None:
                 return [Use.GRANTED] * count
@@ -62,3 +62,7 @@ class Uses:
                 transaction.replace(link, spent)
         outcome = Use.LAST if granted == left else Use.GRANTED
         return [outcome] * granted + [Use.DENIED] * (count - granted)
+
+
+def _is_open(link: Link) -> bool:
+    return link.standing is Standing.PRESENT and link.options.enabled

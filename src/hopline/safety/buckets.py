@@ -1,9 +1,16 @@
 """Token buckets, for limits on how often something may happen."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-MAX_KEYS = 50_000
+from hopline.clock import Clock
+from hopline.errors import LimitedError
+
+MAX_KEYS = 20_000
+# In seconds. Covers the rounding of sums of small intervals near the present time.
+_SLACK = 0.0005
 
 
 class Buckets:
@@ -16,12 +23,13 @@ class Buckets:
         # The moment at which each will be full again, which is all the state that it needs.
         self._full_at: OrderedDict[Hashable, float] = OrderedDict()
 
-    def wait(self, key: Hashable, now: float) -> float:
-        """The seconds until there is a token, or 0."""
-        return max(self._backlog(key, now) + self._interval - self._span, 0)
+    def wait(self, key: Hashable, now: float, tokens: int = 1) -> float:
+        """The seconds until there are that many tokens, or 0."""
+        wait = self._backlog(key, now) + tokens * self._interval - self._span
+        return wait if wait > _SLACK else 0
 
-    def take(self, key: Hashable, now: float) -> None:
-        self._full_at[key] = now + self._backlog(key, now) + self._interval
+    def take(self, key: Hashable, now: float, tokens: int = 1) -> None:
+        self._full_at[key] = now + self._backlog(key, now) + tokens * self._interval
         self._full_at.move_to_end(key)
         if len(self._full_at) > MAX_KEYS:
             self._full_at.popitem(last=False)
@@ -34,6 +42,40 @@ class Buckets:
 
     def _backlog(self, key: Hashable, now: float) -> float:
         backlog = self._full_at.get(key, now) - now
-        if backlog > self._span:  # the clock has stepped back
-            self._full_at[key] = now + self._span
-        return min(max(backlog, 0), self._span)
+        if backlog <= self._span:
+            return max(0, backlog)
+        self._full_at[key] = now + self._span  # overdrawn, or the clock has stepped back
+        return self._span
+
+
+Limit = tuple[Buckets, Hashable]
+
+
+def require_room(limits: Sequence[Limit], now: float, tokens: int = 1) -> None:
+    if wait := max((buckets.wait(key, now, tokens) for buckets, key in limits), default=0):
+        raise LimitedError(wait)
+
+
+def charge(limits: Sequence[Limit], now: float, tokens: int = 1) -> None:
+    """Takes from all of the buckets, or from none."""
+    require_room(limits, now, tokens)
+    for buckets, key in limits:
+        buckets.take(key, now, tokens)
+
+
+@dataclass
+class Outcome:
+    failed: bool = False
+
+
+@contextmanager
+def attempt(limits: Sequence[Limit], clock: Clock) -> Iterator[Outcome]:
+    """Only failures count. Each is charged beforehand, so guesses sent together gain nothing."""
+    charge(limits, clock())
+    outcome = Outcome()
+    try:
+        yield outcome
+    finally:
+        if not outcome.failed:
+            for buckets, key in limits:
+                buckets.give_back(key, clock())

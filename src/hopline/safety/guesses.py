@@ -1,14 +1,14 @@
 """Checks visitors' passwords for links, and limits the wrong ones."""
 
+import asyncio
 import hashlib
 import hmac
 import secrets
 
 from hopline.accounts.passwords import Passwords
 from hopline.clock import Clock
-from hopline.errors import LimitedError
 from hopline.links.texts import MAX_PASSWORD_LENGTH
-from hopline.safety.buckets import Buckets
+from hopline.safety.buckets import Buckets, attempt, require_room
 
 MAX_REMEMBERED = 1000
 
@@ -22,30 +22,29 @@ class PasswordGuard:
         self._by_link = Buckets(burst=100, interval=1)
         # Quick digests of passwords that were right, or a crowd would wait for argon2 one by one.
         self._right: dict[str, bytes] = {}
+        self._checks: dict[tuple[str, bytes], asyncio.Task[bool]] = {}
         self._key = secrets.token_bytes(32)
 
     async def admits(self, link_id: int, network: bytes, password_hash: str, password: str) -> bool:
-        """A guess is charged before it is checked, so that guesses sent together gain nothing."""
         limits = [(self._by_visitor, (link_id, network)), (self._by_link, link_id)]
-        now = self._clock()
-        if wait := max(buckets.wait(key, now) for buckets, key in limits):
-            raise LimitedError(wait)
-        for buckets, key in limits:
-            buckets.take(key, now)
-        is_wrong = False
-        try:
-            is_wrong = not await self._matches(password_hash, password)
-        finally:
-            if not is_wrong:
-                for buckets, key in limits:
-                    buckets.give_back(key, self._clock())
-        return not is_wrong
+        digest = hashlib.blake2b(password.encode(), key=self._key).digest()
+        guess = (password_hash, digest)
+        if check := self._checks.get(guess):
+            # Visitors who send the same password together share one check and one charge.
+            require_room(limits, self._clock())
+            return await check
+        with attempt(limits, self._clock) as outcome:
+            self._checks[guess] = asyncio.create_task(self._matches(*guess, password))
+            try:
+                outcome.failed = not await self._checks[guess]
+            finally:
+                del self._checks[guess]
+        return not outcome.failed
 
-    async def _matches(self, password_hash: str, password: str) -> bool:
+    async def _matches(self, password_hash: str, digest: bytes, password: str) -> bool:
         # An accent may arrive as characters of its own.
         if not 1 <= len(password) <= 4 * MAX_PASSWORD_LENGTH:
             return False
-        digest = hashlib.blake2b(password.encode(), key=self._key).digest()
         if hmac.compare_digest(digest, self._right.get(password_hash, b"")):
             return True
         if not await self._passwords.matches(password_hash, password):

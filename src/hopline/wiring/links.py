@@ -7,7 +7,7 @@ from hopline.clock import Clock
 from hopline.links.creation import LinkCreator
 from hopline.links.domains import DomainService
 from hopline.links.generation.generator import CodeGenerator
-from hopline.links.generation.strategies import Makings
+from hopline.links.generation.strategies import CodeSetup
 from hopline.links.policy import LinkPolicy
 from hopline.links.service import LinkService
 from hopline.links.sql.domains import SqlDomainStore
@@ -29,7 +29,7 @@ def link_services(
         domains = DomainService(SqlDomainStore(database), settings.public_url, clock)
     store, codes = SqlLinkStore(database), code_rules(settings, alphabet)
     policy = LinkPolicy(settings.redirect_status, settings.default_lifetime, settings.max_lifetime)
-    makings = Makings(alphabet, settings.code_length, key, SqlCounters(database), clock)
-    with closing(CodeGenerator(settings.code_strategy, makings)) as generator:
+    setup = CodeSetup(alphabet, settings.code_length, key, SqlCounters(database), clock)
+    with closing(CodeGenerator(settings.code_strategy, setup)) as generator:
         creator = LinkCreator(store, generator, codes, clock)
         yield LinkService(store, creator, domains, codes, policy, clock), domains

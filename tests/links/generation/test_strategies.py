@@ -10,7 +10,7 @@ import pytest
 from hopline.errors import InvalidError, SetupError
 from hopline.links.generation.alphabet import ALPHABETS, BASE36, BASE62
 from hopline.links.generation.lcg import Lcg
-from hopline.links.generation.strategies import COUNTER_BITS, STRATEGIES, Makings, Snowflake
+from hopline.links.generation.strategies import COUNTER_BITS, STRATEGIES, CodeSetup, Snowflake
 from hopline.settings import Settings
 from hopline.storage.counters import SqlCounters
 from tests.support.links import create, create_all, draft, open_links
@@ -91,6 +91,7 @@ async def test_a_space_full_of_custom_codes_gives_a_longer_code_not_an_error(sta
     with start(code_length=1) as links:
         await create_all(links, [draft(code=code) for code in ALPHABETS[alphabet].digits])
         assert len((await create(links)).code) > 1
+        assert len((await create(links, code_length=1)).code) > 1
 
 
 async def test_many_links_to_one_target_keep_the_usual_length(start):
@@ -157,7 +158,7 @@ async def test_a_hash_is_the_same_for_one_target_on_every_engine(database, clock
 
 
 def snowflake(database, clock, digits=BASE36):
-    strategy = Snowflake(Makings(digits, 7, b"", SqlCounters(database), clock))
+    strategy = Snowflake(CodeSetup(digits, 7, b"", SqlCounters(database), clock))
     strategy.prepare(1)
     return closing(strategy)
 

@@ -20,7 +20,7 @@ COUNTER_BITS = 14
 
 
 @dataclass(frozen=True)
-class Makings:
+class CodeSetup:
     """What a strategy may draw on."""
 
     alphabet: Alphabet
@@ -33,9 +33,9 @@ class Makings:
 class Strategy(ABC):
     """For one thread at a time."""
 
-    def __init__(self, makings: Makings) -> None:
-        self._makings = makings
-        self._alphabet = makings.alphabet
+    def __init__(self, setup: CodeSetup) -> None:
+        self._setup = setup
+        self._alphabet = setup.alphabet
 
     @abstractmethod
     def propose(self, target: str, attempt: int) -> str: ...
@@ -52,10 +52,10 @@ class _Counted(Strategy):
 
     name: str
 
-    def __init__(self, makings: Makings) -> None:
-        super().__init__(makings)
-        self._counter = f"{self.name}:{makings.length}"
-        self._numbers = SegmentAllocator(makings.counters, self._counter)
+    def __init__(self, setup: CodeSetup) -> None:
+        super().__init__(setup)
+        self._counter = f"{self.name}:{setup.length}"
+        self._numbers = SegmentAllocator(setup.counters, self._counter)
 
     def prepare(self, count: int) -> None:
         self._numbers.prepare(count)
@@ -68,19 +68,19 @@ class Sequential(_Counted):
     name = "sequential"
 
     def propose(self, target: str, attempt: int) -> str:
-        first: int = self._alphabet.base ** (self._makings.length - 1)
+        first: int = self._alphabet.base ** (self._setup.length - 1)
         return self._alphabet.write(first + self._numbers.take())
 
 
 class _Shuffled(_Counted):
     """Goes through all codes of one length in some order, and then through those of the next."""
 
-    def __init__(self, makings: Makings) -> None:
-        super().__init__(makings)
+    def __init__(self, setup: CodeSetup) -> None:
+        super().__init__(setup)
         self._order_of = functools.cache(self._order)
 
     def propose(self, target: str, attempt: int) -> str:
-        number, length = self._numbers.take(), self._makings.length
+        number, length = self._numbers.take(), self._setup.length
         while number >= (space := self._alphabet.base**length):
             number, length = number - space, length + 1
         return self._alphabet.write(self._order_of(length)(number), length)
@@ -93,39 +93,39 @@ class Scrambled(_Shuffled):
     name = "scrambled"
 
     def _order(self, length: int) -> Permutation:
-        return Permutation(self._makings.key, self._alphabet.base, length, self._counter)
+        return Permutation(self._setup.key, self._alphabet.base, length, self._counter)
 
 
 class Congruential(_Shuffled):
     name = "lcg"
 
     def _order(self, length: int) -> Lcg:
-        return Lcg(self._makings.key, self._alphabet.base, length)
+        return Lcg(self._setup.key, self._alphabet.base, length)
 
 
 class Snowflake(Strategy):
     """Packs the second, a node number that each process takes in turn, and a counter."""
 
-    def __init__(self, makings: Makings) -> None:
-        super().__init__(makings)
+    def __init__(self, setup: CodeSetup) -> None:
+        super().__init__(setup)
         self._node: int | None = None
         self._tick = 0  # the second and the counter, as one number
 
     def prepare(self, count: int) -> None:
         if count and self._node is None:
-            self._node = self._makings.counters.reserve("snowflake", 1)[0] % (1 << NODE_BITS)
+            self._node = self._setup.counters.reserve("snowflake", 1)[0] % (1 << NODE_BITS)
 
     def propose(self, target: str, attempt: int) -> str:
         assert self._node is not None
         # It only rises: a clock that steps back is ignored, and a full second borrows the next.
-        self._tick = max(self._tick + 1, int(self._makings.clock()) << COUNTER_BITS)
+        self._tick = max(self._tick + 1, int(self._setup.clock()) << COUNTER_BITS)
         second, counter = divmod(self._tick, 1 << COUNTER_BITS)
         return self._alphabet.write((second << NODE_BITS | self._node) << COUNTER_BITS | counter)
 
 
 class Random(Strategy):
     def propose(self, target: str, attempt: int) -> str:
-        return self._alphabet.draw(self._makings.length)
+        return self._alphabet.draw(self._setup.length)
 
 
 class Hash(Strategy):
@@ -133,11 +133,11 @@ class Hash(Strategy):
         # A random salt, or all links to one target would walk the same few codes.
         salt = secrets.token_bytes(hashlib.blake2b.SALT_SIZE) if attempt else b""
         number = int.from_bytes(hashlib.blake2b(target.encode(), salt=salt).digest())
-        length = self._makings.length
+        length = self._setup.length
         return self._alphabet.write(number % self._alphabet.base**length, length)
 
 
-STRATEGIES: dict[str, Callable[[Makings], Strategy]] = {
+STRATEGIES: dict[str, Callable[[CodeSetup], Strategy]] = {
     "scrambled": Scrambled,
     "sequential": Sequential,
     "lcg": Congruential,

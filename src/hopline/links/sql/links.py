@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from hopline.links.listing import Listing, Page
 from hopline.links.model import Link, LinkKey, Standing
-from hopline.links.sql.pages import select_page
+from hopline.links.sql.listing import select_page
 from hopline.links.sql.rows import labels_of, link_of, row_of, stub_of
 from hopline.storage.bulk import compiled, insert_new, padded, placeholders, run_for_each
 from hopline.storage.database import Database
@@ -57,7 +57,7 @@ class SqlLinkStore:
     def spend(self, key: LinkKey, link_id: int, uses: int) -> bool:
         spent = links.c.uses + uses
         update = links.update().where(
-            _has_key(key), links.c.id == link_id, spent < links.c.max_clicks
+            _has_key(key), links.c.id == link_id, links.c.enabled, spent < links.c.max_clicks
         )
         with self._database.writing() as connection:
             return connection.execute(update.values(uses=spent)).rowcount == 1
