@@ -1,6 +1,9 @@
 """Threads for slow work, with a bound on what may wait for them."""
 
 import asyncio
+import contextlib
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
@@ -14,9 +17,10 @@ Result = TypeVar("Result")
 class Pool:
     """Each kind of work has its own, so that a flood of one holds up no other."""
 
-    def __init__(self, work: str, threads: int, max_waiting: int) -> None:
+    def __init__(self, work: str, threads: int, max_waiting: int, yields: bool = False) -> None:
+        """Threads that yield run only on a core that nothing else wants."""
         self._work = work
-        self._threads = ThreadPoolExecutor(threads, thread_name_prefix=work)
+        self._threads = ThreadPoolExecutor(threads, work, _give_way if yields else None)
         self._room = max_waiting
 
     async def run(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
@@ -28,3 +32,10 @@ class Pool:
             return await loop.run_in_executor(self._threads, function, *arguments)
         finally:
             self._room += 1
+
+
+def _give_way() -> None:
+    # Only Linux schedules each thread by itself, and a sandbox may forbid even this.
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))

@@ -54,8 +54,7 @@ class LinkService:
         self._policy = policy
         self._clock = clock
         self._passwords = Passwords()
-        # One thread, so that searches never take more than one core from redirects.
-        self._searches = Pool("searches", 1, MAX_WAITING_SEARCHES)
+        self._searches = Pool("searches", 1, MAX_WAITING_SEARCHES, yields=True)
 
     async def create(self, caller: Caller, draft: Draft) -> Creation:
         [outcome] = await self.create_many(caller, [draft])
