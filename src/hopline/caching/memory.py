@@ -9,7 +9,7 @@ from hopline.clock import MINUTE
 from hopline.links.model import LinkKey
 from hopline.links.redirects import Redirect
 
-# Bytes charged for an entry besides its texts and terms: 450 on CPython 3.11, and a margin.
+# Bytes charged for an entry besides its texts and terms: about 430 on CPython 3.11, and a margin.
 ENTRY_OVERHEAD = 540
 PROTECTED_SHARE = 0.8
 REFRESH_AFTER = 5 * MINUTE

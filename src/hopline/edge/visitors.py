@@ -18,16 +18,18 @@ _PREFETCH = re.compile(rb"pre(?:fetch|view|render)", re.IGNORECASE)
 _IPV6_NETWORK_BYTES = 8
 
 
-class Visitor(msgspec.Struct, frozen=True, gc=False):
+class Visitor(msgspec.Struct, gc=False):
     """Finds each thing only when it is asked for."""
 
     request: Request
     address: bytes
     places: Places | None
+    countries: tuple[str, ...] = ()  # kept, because every rule would ask again
 
     def trait(self, name: str) -> Sequence[str]:
         if name == "country":
-            return (self._country().lower(),)
+            self.countries = self.countries or (self._country().lower(),)
+            return self.countries
         if name == "language":
             header = self.request.headers.get("accept-language", b"")
             return _first_language(header[: languages.MAX_BYTES])
