@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import report
+from bench.feeds import feeds
 from bench.lists import lists, search
 from bench.load import Wrk
 from bench.measure import Yardstick, expect
@@ -26,8 +27,8 @@ class Bench:
     nginx: Server
     links: int  # the yardstick's 100,000
 
-    def visit(self, server, size, draw):
-        load = self.wrk.visit(server.port, self.stock.codes_file(size), draw)
+    def visit(self, server, size, draw, seconds=None):
+        load = self.wrk.visit(server.port, self.stock.codes_file(size), draw, seconds)
         expect(load.refused == 0, f"{load.refused} visits were not redirected")
         return load
 
@@ -181,6 +182,6 @@ def _compare_clicks(stored, rounds):
     expect(answered <= stored <= sent, "clicks were lost or counted twice")
 
 
-_REDIRECTS = (cached, options, fastapi, memory, uncached, unknown)
+_REDIRECTS = (cached, options, feeds, fastapi, memory, uncached, unknown)
 _MANAGEMENT = (edits, creation, lists, search)
 SCENARIOS = {scenario.__name__: scenario for scenario in (*_REDIRECTS, *_MANAGEMENT)}

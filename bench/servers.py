@@ -148,6 +148,7 @@ class Hopline(Server):
             HOPLINE_ADMIN_KEY=self.KEY,
             HOPLINE_TRUSTED_PROXIES="127.0.0.1",
             HOPLINE_LOG_LEVEL="debug",
+            HOPLINE_CREATE_RATE="1000000",
             **variables,
         )
         self.api = httpx.Client(

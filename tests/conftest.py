@@ -16,6 +16,7 @@ from tests.support import engines
 from tests.support.edge import open_edge
 from tests.support.links import open_links
 from tests.support.processes import KEY
+from tests.support.team import Team
 from tests.support.waiting import FakeClock
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -108,6 +109,11 @@ async def api(admin):
         headers={"Authorization": f"Bearer {KEY}"},
     ) as client:
         yield client
+
+
+@pytest.fixture
+async def team(api):
+    return Team(api)
 
 
 @pytest.fixture

@@ -11,4 +11,5 @@ with tempfile.TemporaryDirectory() as folder, Server(Path(folder), command=sys.a
     link = server.create()
     assert server.visit(f"/{link['code']}").location == link["url"]
     assert "No link here" in server.visit("/unknown").text
+    assert "Sign in" in server.api.get(f"{server.admin_url}/sign-in").text
     eventually(lambda: server.stats()["clicks"] == 1)

@@ -48,6 +48,9 @@ def test_both_ports_are_on_loopback_unless_each_is_told_otherwise():
         ("MAX_LIFETIME", "forever"),
         ("COUNTRY_HEADER", "CF-IPCountry: DE"),
         ("COUNTRY_HEADER", "Without-A-Trusted-Proxy"),
+        ("THREAT_FEEDS", "ftp://secret.example/list"),
+        ("SAFE_BROWSING_KEY", "too-short"),
+        ("CREATE_RATE", "-1"),
         ("LOG_LEVEL", "loud"),
     ],
 )

@@ -19,6 +19,14 @@ class InvalidError(HoplineError):
     code = "invalid_field"
 
 
+class UnauthorizedError(HoplineError):
+    code = "unauthorized"
+
+
+class ForbiddenError(HoplineError):
+    code = "forbidden"
+
+
 class NotFoundError(HoplineError):
     code = "not_found"
 

@@ -33,6 +33,7 @@ from hopline.textfiles import read_toml
 
 PREFIX = "HOPLINE_"
 CONFIG_VARIABLE = "HOPLINE_CONFIG"
+MAX_FEEDS = 20
 
 _SECONDS = {"": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
 _BYTES = {"kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30}
@@ -97,6 +98,16 @@ def _status(status: int) -> int:
     return status
 
 
+def _feeds(sources: tuple[str, ...]) -> tuple[str, ...]:
+    if len(sources) > MAX_FEEDS:
+        raise ValueError(f"name {MAX_FEEDS} at most")
+    for number, source in enumerate(sources, 1):
+        is_web = source.lower().startswith(("http://", "https://"))
+        if "://" in source and not (is_web and ada_url.check_url(source) and source.isprintable()):
+            raise ValueError(f"number {number} is neither a file nor an http or https address")
+    return sources
+
+
 def _header_name(name: str) -> str:
     if not re.fullmatch(r"[-_A-Za-z0-9]{1,64}", name):
         raise ValueError("write the name of a header, such as CF-IPCountry")
@@ -145,6 +156,21 @@ class Settings(BaseSettings):
     default_lifetime: Seconds | None = None
     archive_after: Seconds | None = None
 
+    create_rate: Annotated[int, Field(ge=0, le=1_000_000)] = 1000
+    anonymous: bool = False
+    anonymous_rate: Annotated[int, Field(ge=1, le=10_000)] = 10
+    scan_rate: Annotated[int, Field(ge=0, le=1000)] = 10
+    scan_burst: Annotated[int, Field(ge=1, le=1_000_000)] = 200
+    audit_retention: Seconds = 2 * 365 * DAY
+
+    threat_feeds: Annotated[Words, AfterValidator(_feeds), Field(repr=False)] = ()
+    threat_feed_interval: Seconds = HOUR
+    safe_browsing_key: Key | None = None
+    web_risk_key: Key | None = None
+    google_url: WebAddress | None = None
+    google_outage: Literal["allow", "refuse"] = "allow"
+    recheck_rate: Annotated[int, Field(ge=1, le=6000)] = 60
+
     cache_size: Bytes = 64 << 20
     spool_size: Annotated[Bytes, AfterValidator(_roomy)] = 1 << 30
     max_connections: Annotated[int, Field(ge=1)] = 20_000
@@ -163,6 +189,13 @@ class Settings(BaseSettings):
         if name and not others.data.get("trusted_proxies"):
             raise ValueError("it is believed only from TRUSTED_PROXIES, so set that too")
         return name
+
+    @field_validator("web_risk_key")
+    @classmethod
+    def _is_the_only_one(cls, key: SecretStr | None, others: ValidationInfo) -> SecretStr | None:
+        if key and others.data.get("safe_browsing_key"):
+            raise ValueError("set either this or SAFE_BROWSING_KEY")
+        return key
 
     @field_validator("default_lifetime")
     @classmethod

@@ -1,21 +1,35 @@
-"""Threads for slow work, with a bound on what may wait for them."""
+"""Keeps work that blocks off the event loop."""
 
 import asyncio
 import contextlib
+import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, TypeVarTuple
+from typing import ParamSpec, TypeVar, TypeVarTuple
 
 from hopline.errors import UnavailableError
 
 Arguments = TypeVarTuple("Arguments")
+Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
+def in_thread(
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Coroutine[None, None, Result]]:
+    """Makes a coroutine of a function that blocks, but not for long."""
+
+    @functools.wraps(function)
+    async def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        return await asyncio.to_thread(function, *arguments, **keywords)
+
+    return call
+
+
 class Pool:
-    """Each kind of work has its own, so that a flood of one holds up no other."""
+    """Bounds one kind of slow work, so that a flood of it holds up no other."""
 
     def __init__(self, work: str, threads: int, max_waiting: int, yields: bool = False) -> None:
         """Threads that yield run only on a core that nothing else wants."""

@@ -9,17 +9,6 @@ from tests.support.processes import KEY
 pytestmark = pytest.mark.anyio
 
 
-@pytest.mark.parametrize("header", ["", "Bearer", f"Bearer {KEY}x", f"Basic {KEY}", KEY])
-async def test_every_route_needs_a_key(api, header):
-    api.headers["Authorization"] = header
-    paths = (await api.get("/openapi.json")).json()["paths"]
-    routes = [(method, path) for path in paths for method in paths[path]]
-    assert len(routes) >= 8
-    for method, path in routes:
-        response = await api.request(method, path.removeprefix("/api/v1"), content=b"{")
-        assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
-
-
 @pytest.mark.parametrize("settings", [{"admin_key": None}])
 async def test_without_an_admin_key_only_the_local_token_opens_the_api(api, tmp_path):
     token = (tmp_path / "token").read_text().strip()

@@ -16,7 +16,7 @@ from hopline.caching.sql import SqlChangeFeed, SqlRedirectSource
 from hopline.errors import UnavailableError
 from hopline.links.model import Domain
 from hopline.links.sql.domains import SqlDomainStore
-from tests.support.links import create, draft
+from tests.support.links import create, draft, put_domain
 from tests.support.waiting import PATIENCE, soon
 
 pytestmark = pytest.mark.anyio
@@ -65,7 +65,7 @@ class Edge:
         store = SqlDomainStore(database)
         self.domain_reads = Tap(store, "all")
         self.domains = DomainCache(store, "https://sho.rt")
-        self.cache = LinkCache(source, feed, self.domains, 10**7, clock)
+        self.cache = LinkCache(source, feed, [self.domains.reload], 10**7, clock)
         self._clock = clock
 
     async def start(self):
@@ -284,8 +284,7 @@ async def test_waiting_requests_are_capped(edge, monkeypatch, waiting_in, code):
 
 async def test_a_change_to_a_domain_is_not_lost_when_reading_it_fails(edge, database):
     edge.domain_reads.is_down = True
-    with SqlDomainStore(database).transaction() as transaction:
-        transaction.put(Domain(1, "go.example"), 0.0)
+    put_domain(database, Domain(1, "go.example"))
     await edge.feed_read()
     assert edge.domains.resolve(b"go.example") == (0, False)
     edge.domain_reads.is_down = False

@@ -18,9 +18,9 @@ def copied(store):
 
 def test_bots_are_counted_apart_and_a_visitor_once(store, enriched):
     store.add([enriched(click(), click(agent=b"curl/8"), click(2)), enriched(click(address="::1"))])
-    assert store.count(Selection(link_id=1)) == Counts(clicks=2, visitors=2, bots=1)
+    assert store.count(Selection([1])) == Counts(clicks=2, visitors=2, bots=1)
     assert store.count(Selection()) == Counts(clicks=3, visitors=2, bots=1)
-    assert store.count(Selection(link_id=3)) == Counts(0, 0, 0)
+    assert store.count(Selection([3])) == Counts(0, 0, 0)
 
 
 def test_a_range_includes_its_start_and_not_its_end(store, enriched):

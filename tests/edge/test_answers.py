@@ -6,8 +6,8 @@ from urllib.parse import quote
 import pytest
 
 from hopline.links.model import Domain
-from hopline.links.sql.domains import SqlDomainStore
 from tests.support.edge import TARGET, open_edge
+from tests.support.links import put_domain
 from tests.support.waiting import soon
 
 pytestmark = pytest.mark.anyio
@@ -47,8 +47,7 @@ async def test_a_look_up_that_began_before_its_domain_was_known_starts_again(
         patch.setattr(edge.parts.links, "fetch", lambda *arguments: held.append(arguments))
         visit = asyncio.create_task(edge.visit(host="go.example"))
         await soon(lambda: held)
-    with SqlDomainStore(sqlite).transaction() as transaction:
-        transaction.put(Domain(1, "go.example"), 0.0)
+    put_domain(sqlite, Domain(1, "go.example"))
     await api.get("/domains/1")
     await edge.create(domain="go.example")
     await edge.caught_up()
@@ -109,7 +108,9 @@ async def test_codes_in_any_script_and_case_reach_their_own_links(edge):
 async def test_robots_may_follow_links_but_not_read_previews(edge):
     answer = await edge.visit("/robots.txt")
     assert answer.headers["content-type"] == "text/plain; charset=utf-8"
-    assert answer.text == "User-agent: *\nDisallow: /*preview/\nDisallow: /*+$\n"
+    assert (
+        answer.text == "User-agent: *\nDisallow: /*preview/\nDisallow: /*+$\nDisallow: /*report?\n"
+    )
 
 
 @pytest.mark.parametrize("settings", [{"code_alphabet": "base36"}])

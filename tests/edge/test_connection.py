@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hopline.edge.connection import Commons, Connection
 from hopline.edge.messages import plain_text
 from hopline.edge.parsing import MAX_BODY_BYTES, MAX_HEAD_BYTES
-from hopline.edge.proxies import TrustedProxies
+from hopline.safety.addresses import TrustedProxies
 from tests.support.visitors import answers_in, request
 
 pytestmark = pytest.mark.anyio

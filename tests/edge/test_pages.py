@@ -11,6 +11,7 @@ from hopline.edge.messages import Request
 from hopline.edge.pages import Notice, Pages
 from hopline.edge.theme import Theme
 from hopline.errors import SetupError
+from hopline.safety.model import Finding, Source, Threat
 
 E = "https://example.com/"
 
@@ -22,11 +23,13 @@ def asking(language="en"):
 def every_page(pages, request):
     return [
         *(pages.notice(notice, request) for notice in Notice),
+        pages.blocked(request, Finding(Source.WEB_RISK, Threat.PHISHING)),
+        pages.report(request, "/report", {}, "link"),
         pages.password(request, "/a"),
         pages.password_refused(request, "/a", 0),
         pages.password_refused(request, "/a", 5),
         pages.continue_form(request, "/a"),
-        pages.preview(request, "https://xn--80ak6aa92e.example/", "A title", "/a", True),
+        pages.preview(request, "https://xn--80ak6aa92e.example/", "A title", "/a", True, "/report"),
     ]
 
 
@@ -45,7 +48,7 @@ def allows_its_style(page):
 def test_every_page_is_small_unstored_and_needs_nothing_else(language):
     pages = every_page(Pages(Theme(None)), asking(language))
     assert [int(page.head.split()[1]) for page in pages] == [
-        *(403, 404, 410, 503),
+        *(200, 403, 404, 410, 429, 503, 403, 422),
         *(200, 403, 429, 200, 200),
     ]
     for page in pages:
@@ -82,7 +85,7 @@ def test_every_text_is_translated():
     ],
 )
 def test_a_preview_spells_an_international_host_in_punycode_too(target, host, punycode):
-    page = Pages(Theme(None)).preview(asking(), target, "", "/a", False).body.decode()
+    page = Pages(Theme(None)).preview(asking(), target, "", "/a", False, "/report").body.decode()
     assert f'<p class="host" dir="ltr">{host}</p>' in page
     assert re.findall(r'class="warning">.*<code>(.*)</code>', page) == [punycode] * bool(punycode)
 
@@ -125,7 +128,9 @@ def test_a_fault_in_an_operators_file_stops_the_start_and_is_located(tmp_path, f
 def test_a_late_fault_gives_the_built_in_page_and_a_stray_template_a_warning(tmp_path, caplog):
     first_word = "{{ title.split()[0] if title else '' }}"
     pages = own_pages(tmp_path, preview_html=first_word, notfound_html="", style_css="a {}")
-    own, spare = (pages.preview(asking(), E, title, "/a", False) for title in ("a b", " "))
+    own, spare = (
+        pages.preview(asking(), E, title, "/a", False, "/report") for title in ("a b", " ")
+    )
     assert (own.body, E.encode() in spare.body, allows_its_style(spare)) == (b"a", True, True)
     stray, fault = caplog.records
     assert ("notfound.html" in stray.file, "preview.html, line 1" in fault.reason) == (True, True)

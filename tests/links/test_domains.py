@@ -34,7 +34,7 @@ async def test_no_link_is_made_on_a_domain_that_has_just_gone(
     services, database, clock, monkeypatch
 ):
     await services[1].add("go.example", {})
-    monkeypatch.setattr("hopline.links.domains.MAX_AGE", 3600)
+    monkeypatch.setattr("hopline.recent.MAX_AGE", 3600)
     with open_services(database, clock) as (unaware, _):
         await services[1].remove("1")
         with pytest.raises(InvalidError, match="domain"):

@@ -4,7 +4,9 @@ import itertools
 
 import pytest
 
-from hopline.links.listing import Listing, Sort
+from hopline.accounts.model import OPERATOR, Caller
+from hopline.accounts.permissions import ALL
+from hopline.links.listing import NO_OWNER, Listing, Sort
 from hopline.links.sql.links import SqlLinkStore
 from tests.support.links import create, create_all, draft, open_services, walk
 
@@ -32,7 +34,9 @@ async def test_every_list_has_each_of_its_links_once_and_in_order(database, cloc
                 )
                 for n in numbers
             ]
-            made += await create_all(links, drafts)
+            for n, each in zip(numbers, drafts, strict=True):
+                caller = OPERATOR if n % 7 < 3 else Caller(7, "other", ALL)
+                made.append((await links.create(caller, each)).link)
         clicks = {link.id: link.id % 4 // 2 * 9 for link in made}
         SqlLinkStore(database).set_clicks([(total, each) for each, total in clicks.items()])
         orders = {
@@ -40,16 +44,21 @@ async def test_every_list_has_each_of_its_links_once_and_in_order(database, cloc
             Sort.NEWEST: made[::-1],
             Sort.MOST_CLICKED: sorted(made, key=lambda link: (-clicks[link.id], -link.id)),
         }
-        for sort, text, tag, domain_id, limit in itertools.product(
-            Sort, ["", "odd"], [None, "third"], [None, 0, 1], [2, 50]
+        for sort, text, tag, domain_id, (owner_id, limit) in itertools.product(
+            Sort,
+            ["", "odd"],
+            [None, "third"],
+            [None, 0, 1],
+            [(None, 2), (None, 50), (7, 2), (NO_OWNER, 2)],
         ):
             listing = {"sort": sort, "text": text, "tag": tag, "domain_id": domain_id}
-            assert await walk(links, limit=limit, **listing) == [
+            assert await walk(links, limit=limit, owner_id=owner_id, **listing) == [
                 link.code
                 for link in orders[sort]
                 if text in link.options.url
                 and tag in (None, *link.options.tags)
                 and domain_id in (None, link.domain_id)
+                and owner_id in (None, link.owner_id or NO_OWNER)
             ], listing
 
 
@@ -80,7 +89,7 @@ async def test_a_search_is_plain_text_in_any_case_within_code_target_or_title(li
 
 
 async def test_a_search_that_runs_out_of_steps_can_be_continued(links, monkeypatch):
-    monkeypatch.setattr("hopline.links.service.MAX_SEARCH_STEPS", 2)
+    monkeypatch.setattr("hopline.links.reading.MAX_SEARCH_STEPS", 2)
     await create_all(links, [draft(code="needle"), *(draft(code=f"hay{n}") for n in range(20))])
     page = await links.page(Listing(text="needle"))
     assert (page.links, page.next_cursor is None) == ([], False)

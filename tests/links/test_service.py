@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from hopline.accounts.model import OPERATOR, Caller
+from hopline.accounts.permissions import ALL
 from hopline.errors import ConflictError, InvalidError, NotFoundError
 from hopline.links.listing import Sort
 from hopline.links.sql.links import SqlLinkStore
@@ -86,7 +87,7 @@ async def test_reuse_needs_the_same_owner_target_and_options(links, clock):
         await create(links, f"{E}/a", title="A"),
         await create(links, f"{E}/a", status_code=301),
         await create(links, f"{E}/a", code_length=12),
-        (await links.create(Caller(user_id=7), draft(f"{E}/a"))).link,
+        (await links.create(Caller(7, "other", ALL), draft(f"{E}/a"))).link,
     ]
     assert len({link.code, *(other.code for other in others)}) == 8
     assert await create(links, f"{E}/a", status_code=302, tags=[], title=None) == link

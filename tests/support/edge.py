@@ -46,6 +46,13 @@ class LocalEdge:
         await self.parts.clicks.send()
         return sum(len(Batch.decode(payload).times) for payload in self._batches)
 
+    async def hand_over(self, admin):
+        """Has the worker store the clicks so far."""
+        await self.recorded()
+        while self._batches:
+            admin.spool.append(self._batches.pop(0))
+        admin.click_jobs.finish()
+
 
 @asynccontextmanager
 async def open_edge(settings, api, clock):

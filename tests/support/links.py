@@ -1,16 +1,45 @@
 """The links' services on a given database, without a server around them."""
 
 from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
 
+from hopline.accounts.audit import entry_for
 from hopline.accounts.model import OPERATOR
 from hopline.links.listing import Listing
 from hopline.links.model import Draft
+from hopline.links.sql.domains import SqlDomainStore
+from hopline.safety.screen import TargetScreen
+from hopline.safety.sql import sql_safety_store
 from hopline.settings import Settings
 from hopline.wiring.links import link_services
 
 
+def _as_operator(*methods):
+    return {method.__name__: partial(method, OPERATOR) for method in methods}
+
+
+@contextmanager
 def open_services(database, clock, **settings):
-    return link_services(Settings(**{"base_url": "https://sho.rt", **settings}), database, clock)
+    """Links and domains. All but `create` and `create_many` act as the operator."""
+    settings = Settings(**{"base_url": "https://sho.rt", "create_rate": 0, **settings})
+    screen = TargetScreen(sql_safety_store(database), None, False, clock)
+    with link_services(settings, database, screen, clock) as services:
+        maker, reader, editor = services.maker, services.reader, services.editor
+        links = _as_operator(reader.get, reader.page, editor.edit, editor.delete)
+        domains = services.domains
+        yield (
+            SimpleNamespace(**links, create=maker.create, create_many=maker.create_many),
+            SimpleNamespace(
+                **_as_operator(domains.add, domains.find, domains.edit, domains.remove)
+            ),
+        )
+
+
+def put_domain(database, domain):
+    """Without the wait that the service adds."""
+    with SqlDomainStore(database).transaction() as transaction:
+        transaction.put(domain, entry_for(OPERATOR, 0, "domain", (domain.id, ""), None, domain))
 
 
 @contextmanager

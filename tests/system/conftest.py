@@ -9,7 +9,7 @@ def edges(tmp_path_factory):
     """A server and a second edge on its data folder, each with a port of its own."""
     folder = tmp_path_factory.mktemp("edges")
     with (
-        Server(folder, trusted_proxies="127.0.0.1,10.0.0.0/8") as first,
+        Server(folder, trusted_proxies="127.0.0.1,10.0.0.0/8", create_rate=0) as first,
         Server(folder, "edge") as second,
     ):
         eventually(lambda: first.events("filter built") and second.events("filter built"))

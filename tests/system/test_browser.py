@@ -1,12 +1,14 @@
-"""The visitor's pages in a real browser, at a small phone's width and with scripts off."""
+"""The pages in a real browser, at a small phone's width and with scripts off."""
 
 import io
+import re
 
 import pytest
 import zxingcpp
 from PIL import Image
 
 from tests.support.browser import chromium
+from tests.support.processes import Server
 from tests.support.visitors import BROWSER
 from tests.support.waiting import PATIENCE, eventually
 
@@ -67,7 +69,7 @@ def test_a_preview_keeps_markup_as_text_fits_the_screen_and_leads_on(page, serve
     assert (page.locator("h1").count(), page.locator("img").count()) == (1, 0)
     assert page.locator(".url").inner_text() == link["url"]
     assert page.evaluate("document.documentElement.scrollWidth") == 320
-    assert sent_to(page, page.get_by_role("link").click) == link["url"]
+    assert sent_to(page, page.get_by_text("Go there").click) == link["url"]
 
 
 def test_a_page_follows_the_colour_scheme(page):
@@ -85,7 +87,7 @@ def test_a_browser_that_comes_back_after_an_edit_gets_the_new_target(page, serve
     def follow():
         tab = page.context.new_page()
         tab.goto(f"/{link['code']}+")
-        return sent_to(tab, tab.get_by_role("link").click)
+        return sent_to(tab, tab.get_by_text("Go there").click)
 
     assert follow() == link["url"]
     server.api.patch(f"/links/{link['code']}", json={"url": "https://example.com/new"})
@@ -100,3 +102,44 @@ def test_a_qr_code_in_svg_scans_on_a_dark_page(page, server):
     page.set_content(f"<body style='background: black'>{svg}")
     [scanned] = zxingcpp.read_barcodes(Image.open(io.BytesIO(page.screenshot())))
     assert scanned.text == link["short_url"]
+
+
+def test_a_visitor_reports_a_link_from_its_preview(page, server):
+    link = server.create()
+    page.goto(f"/{link['code']}+")
+    page.get_by_role("link", name="Report this link").click()
+    page.get_by_label("What is wrong").select_option("spam")
+    page.get_by_label("Details").fill(MARKUP)
+    page.get_by_role("button").click()
+    page.get_by_role("heading", name="Thank you").wait_for()
+    report = server.api.get("/reports").json()["items"][0]
+    assert (report["link_id"], report["reason"], report["details"]) == (link["id"], "spam", MARKUP)
+
+
+def test_a_newcomer_sets_up_makes_a_key_and_opens_the_form_to_the_public(page, tmp_path):
+    with Server(tmp_path, anonymous=True) as server:
+        page.goto(re.search(r"\S+/setup\S+", eventually(lambda: server.output))[0])
+        for label, text in [
+            ("Name", "First"),
+            ("Email", "a@example.com"),
+            ("Password", "12345678"),
+        ]:
+            page.get_by_label(label).fill(text)
+        page.keyboard.press("Enter")
+        page.get_by_label("Name for a new key").fill(MARKUP)
+        page.get_by_role("button", name="Make key").click()
+        key = {"Authorization": f"Bearer {page.locator('.made code').inner_text()}"}
+        assert page.locator("bdi").inner_text() == MARKUP
+        assert server.api.get("/users", headers=key).status_code == 200
+        page.get_by_role("button", name="Revoke").click()
+        page.locator("bdi").wait_for(state="detached")
+        assert server.api.get("/users", headers=key).status_code == 401
+        page.get_by_role("button", name="Sign out", exact=True).click()
+        page.get_by_role("heading", name="Sign in").wait_for()
+
+        target = "https://example.com/open?token=ab%2fcd%2Bef&size[]=s+m#doc/Ab+Cd=="
+        page.goto(f"{server.admin_url}/public/")
+        page.get_by_label("Long URL").fill(target)
+        page.keyboard.press("Enter")
+        code = page.locator(".made code").inner_text().rpartition("/")[2]
+        assert server.visit(f"/{code}").location == target

@@ -1,1 +1,1 @@
-"""Who is calling."""
+"""Users, roles, keys, sign-ins and the audit log."""

@@ -1,11 +1,81 @@
-from dataclasses import dataclass
+"""Users, their credentials, and who is calling."""
+
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+
+from hopline.accounts.permissions import ADMIN, ALL, Permission, Permissions, in_order
+from hopline.errors import ForbiddenError
+from hopline.records import Record
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
-    """On whose behalf a service acts. The operator's own keys belong to no user."""
+class User(Record, frozen=True):
+    email: str
+    name: str
+    password_hash: str
+    roles: tuple[str, ...]
+    enabled: bool
+    created_at: float
+
+    @property
+    def is_administrator(self) -> bool:
+        return self.enabled and ADMIN in self.roles
+
+
+class Role(Record, frozen=True):
+    name: str
+    permissions: tuple[Permission, ...]
+
+
+class Key(Record, frozen=True):
+    user_id: int | None  # None for the operator
+    name: str
+    digest: bytes
+    prefix: str  # enough of the key to recognise it
+    permissions: tuple[Permission, ...] | None  # None for all that its owner may do
+    expires_at: float | None
+    created_at: float
+
+
+class Session(Record, frozen=True):
+    user_id: int
+    digest: bytes
+    expires_at: float
+
+
+class Caller(msgspec.Struct, frozen=True, gc=False):
+    """On whose behalf a service acts, and what their credential allows."""
 
     user_id: int | None
+    name: str
+    permissions: Permissions
+    key: Key | None = None
+    network: bytes = b""  # of their address, if it is known
+
+    @property
+    def is_administrator(self) -> bool:
+        return self.permissions == ALL
+
+    def may(self, permission: Permission) -> bool:
+        return permission in self.permissions
+
+    def require(self, permission: Permission) -> None:
+        if permission not in self.permissions:
+            raise ForbiddenError(f"This needs the permission {permission}.")
+
+    def require_all(self, permissions: Iterable[Permission], deed: str) -> None:
+        """Nobody hands out, or takes over, what they do not have."""
+        if lacking := in_order(set(permissions) - self.permissions):
+            raise ForbiddenError(f"To {deed}, you need {', '.join(lacking)} yourself.")
 
 
-OPERATOR = Caller(user_id=None)
+# The admin key and the data folder's token belong to no user.
+OPERATOR = Caller(None, "operator", ALL)
+# Users' ids start at 1.
+ANONYMOUS = Caller(0, "anonymous", frozenset({Permission.LINKS_WRITE}))
+
+
+def digest_of(secret: bytes) -> bytes:
+    """Keys and session tokens are long and random, so a quick hash protects them."""
+    return hashlib.sha256(secret).digest()

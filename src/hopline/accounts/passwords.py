@@ -6,6 +6,7 @@ import argon2
 
 from hopline.threads import Pool
 
+MAX_PASSWORD_LENGTH = 256
 MAX_WAITING = 100
 
 # OWASP's settings. A hash names its own, so they can rise without harm to stored ones.
@@ -21,7 +22,14 @@ class Passwords:
     async def hash(self, password: str) -> str:
         return await self._pool.run(_HASHER.hash, _as_typed_anywhere(password))
 
-    async def matches(self, password_hash: str, password: str) -> bool:
+    async def matches(self, password_hash: str | None, password: str) -> bool:
+        """Without a hash it takes as long to say no."""
+        # An accent may arrive as characters of its own.
+        if not 1 <= len(password) <= 4 * MAX_PASSWORD_LENGTH:
+            return False
+        if password_hash is None:
+            await self.hash(password)
+            return False
         try:
             return await self._pool.run(_HASHER.verify, password_hash, _as_typed_anywhere(password))
         except (argon2.exceptions.VerificationError, argon2.exceptions.InvalidHashError):

@@ -6,12 +6,26 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.responses import PlainTextResponse
 
-from hopline.admin import domains, links, stats
+from hopline.accounts.model import OPERATOR
+from hopline.admin import (
+    audit,
+    blocks,
+    domains,
+    keys,
+    links,
+    public,
+    reports,
+    roles,
+    sign_in,
+    stats,
+    users,
+)
 from hopline.admin.fields import PROBLEMS
 from hopline.admin.gate import Gate
 from hopline.admin.problems import answer_errors_with_problems
 from hopline.admin.services import Services, services_of
 from hopline.links.listing import Listing
+from hopline.safety.addresses import TrustedProxies
 
 API = "/api/v1"
 OPENAPI = f"{API}/openapi.json"
@@ -26,7 +40,9 @@ class _Application(FastAPI):
         return document
 
 
-def create_app(services: Services, request_timeout: float) -> FastAPI:
+def create_app(
+    services: Services, proxies: TrustedProxies, request_timeout: float, is_public: bool
+) -> FastAPI:
     app = _Application(
         title="Hopline",
         version=version("hopline"),
@@ -38,8 +54,11 @@ def create_app(services: Services, request_timeout: float) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
-    for router in (links.router, stats.router, domains.router):
-        app.include_router(router, prefix=API, responses=PROBLEMS)
+    for routes in (links, stats, domains, blocks, reports, users, roles, keys, audit):
+        app.include_router(routes.router, prefix=API, responses=PROBLEMS)
+    app.include_router(sign_in.router)
+    if is_public:
+        app.include_router(public.router)
     probes = {
         f"{prefix}/-/{probe.__name__}": probe
         for prefix in ("", services.domains.site.base_path)
@@ -51,7 +70,8 @@ def create_app(services: Services, request_timeout: float) -> FastAPI:
     app.add_middleware(
         Gate,
         authenticator=services.authenticator,
-        open_paths={OPENAPI, *probes},
+        proxies=proxies,
+        open_paths={OPENAPI, *probes, *sign_in.PATHS, *public.PATHS},
         timeout=request_timeout,
     )
     return app
@@ -62,5 +82,5 @@ async def health(request: Request) -> PlainTextResponse:
 
 
 async def ready(request: Request) -> PlainTextResponse:
-    await services_of(request).links.page(Listing(limit=1))
+    await (await services_of(request)).link_reader.page(OPERATOR, Listing(limit=1))
     return PlainTextResponse("ok\n")

@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from hopline.admin.fields import STRICT, Target
-from hopline.admin.services import services_of
+from hopline.admin.paging import Listed, on_one_page
+from hopline.admin.services import App, Calling
 from hopline.links.model import DEFAULT_DOMAIN, Domain
 
 router = APIRouter(tags=["domains"])
@@ -35,36 +36,32 @@ class DomainView(TypedDict):
     not_found_url: str | None
 
 
-class DomainList(TypedDict):
-    items: list[DomainView]
-    next_cursor: str | None
-
-
 @router.post("/domains", status_code=201)
-async def add_domain(request: Request, domain: NewDomain) -> DomainView:
+async def add_domain(app: App, caller: Calling, domain: NewDomain) -> DomainView:
     choices = {name: url for name, url in domain.items() if name != "host"}
-    return _view(await services_of(request).domains.add(domain["host"], choices))
+    return _view(await app.domains.add(caller, domain["host"], choices))
 
 
 @router.get("/domains")
-async def list_domains(request: Request) -> DomainList:
-    site = await services_of(request).domains.current()
-    return DomainList(items=list(map(_view, site.domains)), next_cursor=None)
+async def list_domains(app: App, caller: Calling) -> Listed[DomainView]:
+    return on_one_page(map(_view, await app.domains.all(caller)))
 
 
 @router.get("/domains/{domain_id}")
-async def get_domain(request: Request, domain_id: str) -> DomainView:
-    return _view(await services_of(request).domains.find(domain_id))
+async def get_domain(app: App, caller: Calling, domain_id: str) -> DomainView:
+    return _view(await app.domains.find(caller, domain_id))
 
 
 @router.patch("/domains/{domain_id}")
-async def edit_domain(request: Request, domain_id: str, changes: DomainChanges) -> DomainView:
-    return _view(await services_of(request).domains.edit(domain_id, changes))
+async def edit_domain(
+    app: App, caller: Calling, domain_id: str, changes: DomainChanges
+) -> DomainView:
+    return _view(await app.domains.edit(caller, domain_id, changes))
 
 
 @router.delete("/domains/{domain_id}", status_code=204)
-async def remove_domain(request: Request, domain_id: str) -> Response:
-    await services_of(request).domains.remove(domain_id)
+async def remove_domain(app: App, caller: Calling, domain_id: str) -> Response:
+    await app.domains.remove(caller, domain_id)
     return Response(status_code=204)
 
 

@@ -31,6 +31,7 @@ def _moment(value: object) -> float:
 Item = TypeVar("Item")
 # Only the first fault is reported, so a huge list of bad items need not be read to its end.
 Items = Annotated[list[Item], Field(fail_fast=True)]
+Names = Annotated[list[str], Field(fail_fast=True, max_length=200)]
 Target = Annotated[str, Field(examples=["https://example.com/page"])]
 Moment = Annotated[
     float, PlainValidator(_moment), WithJsonSchema({"type": "string", "format": "date-time"})
@@ -51,6 +52,14 @@ class DomainParameters(Parameters):
 
 def as_time(moment: float) -> datetime:
     return datetime.fromtimestamp(moment, UTC)
+
+
+def as_time_if_any(moment: float | None) -> datetime | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC)
+
+
+def as_id(number: int | None) -> str | None:
+    return None if number is None else str(number)
 
 
 def json_response(content: object, status: int = 200) -> Response:

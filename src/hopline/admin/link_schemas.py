@@ -8,20 +8,15 @@ from pydantic import Field, SkipValidation, with_config
 from typing_extensions import TypedDict
 
 from hopline.admin.fields import STRICT, DomainParameters, Items, Moment, Target, as_time
+from hopline.admin.paging import PageParameters
 from hopline.admin.problems import Problem
 from hopline.links import qr
-from hopline.links.listing import (
-    DEFAULT_PAGE_SIZE,
-    MAX_PAGE_SIZE,
-    MAX_SEARCH_LENGTH,
-    Cursor,
-    Listing,
-    Sort,
-)
+from hopline.links.listing import Cursor, Listing, Sort
+from hopline.links.making import MAX_BATCH
 from hopline.links.model import Draft, Link, Standing, State
-from hopline.links.service import MAX_BATCH
 from hopline.links.site import Site
 from hopline.links.texts import check_search, check_tag
+from hopline.records import check_id
 
 
 @with_config(STRICT)
@@ -91,13 +86,12 @@ class NewLinks(TypedDict):
     links: Annotated[list[SkipValidation[NewLink]], Field(max_length=MAX_BATCH)]
 
 
-class ListParameters(DomainParameters):
-    q: str = Field("", max_length=MAX_SEARCH_LENGTH, description="In code, target or title.")
+class ListParameters(DomainParameters, PageParameters):
+    q: str = Field("", description="In code, target or title.")
     tag: str = ""
+    owner: str = Field("", description="A user's id, or 0 for links made anonymously.")
     archived: bool = False
     sort: Sort = Sort.NEWEST
-    limit: int = Field(DEFAULT_PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
-    cursor: str = Field("", max_length=128)
 
     def listing(self, site: Site) -> Listing:
         """An empty parameter counts as absent, as a form would send it."""
@@ -108,6 +102,7 @@ class ListParameters(DomainParameters):
             text=check_search(self.q),
             tag=check_tag(self.tag, "tag") if self.tag else None,
             domain_id=site.check_domain(self.domain).id if self.domain else None,
+            owner_id=check_id(self.owner, "owner") if self.owner else None,
             archived=self.archived,
         )
 
@@ -143,11 +138,6 @@ class LinkView(TypedDict):
     updated_at: datetime
 
 
-class LinkList(TypedDict):
-    items: list[LinkView]
-    next_cursor: str | None
-
-
 class BatchResult(TypedDict):
     link: NotRequired[LinkView]
     error: NotRequired[Problem]
@@ -157,7 +147,7 @@ class BatchResults(TypedDict):
     results: list[BatchResult]
 
 
-def view(link: Link, site: Site, now: float) -> LinkView:
+def view(link: Link, site: Site, now: float, is_blocked: bool) -> LinkView:
     options = link.options
     created_at = as_time(link.created_at)
     return {
@@ -179,7 +169,7 @@ def view(link: Link, site: Site, now: float) -> LinkView:
         "rules": msgspec.to_builtins(options.rules) if options.rules else (),
         "split": msgspec.to_builtins(options.split) if options.split else (),
         "owner": None if link.owner_id is None else str(link.owner_id),
-        "state": options.state(now, link.uses),
+        "state": State.BLOCKED if is_blocked else options.state(now, link.uses),
         "archived": link.standing is Standing.ARCHIVED,
         "clicks": link.clicks,
         "created_at": created_at,

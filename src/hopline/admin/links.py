@@ -11,7 +11,6 @@ from hopline.admin.link_schemas import (
     BatchResult,
     BatchResults,
     LinkChanges,
-    LinkList,
     LinkView,
     ListParameters,
     NewLink,
@@ -20,8 +19,9 @@ from hopline.admin.link_schemas import (
     draft_of,
     view,
 )
+from hopline.admin.paging import Listed
 from hopline.admin.problems import invalid, problem_of
-from hopline.admin.services import services_of
+from hopline.admin.services import App, Calling, Services, caller_of, services_of
 from hopline.errors import HoplineError
 from hopline.links.model import Draft, Link
 from hopline.links.qr import draw_qr
@@ -44,50 +44,52 @@ _DOMAIN_IN_QUERY: dict[str, Any] = {
     openapi_extra=_DOMAIN_IN_QUERY,
 )
 async def create_link(request: Request, link: NewLink) -> Response:
-    draft = draft_of(link, _domain_in_query(request))
-    creation = await services_of(request).links.create(request.state.caller, draft)
-    return _link_response(request, creation.link, 200 if creation.reused else 201)
+    # Without FastAPI's dependencies, which cost more than storing a link.
+    app, caller = await services_of(request), await caller_of(request)
+    creation = await app.link_maker.create(caller, draft_of(link, _domain_in_query(request)))
+    return json_response(_view(app, creation.link), 200 if creation.reused else 201)
 
 
 @router.post("/links/batch", response_model=BatchResults)
-async def create_links(request: Request, batch: NewLinks, query: OnDomain) -> Response:
-    services = services_of(request)
+async def create_links(app: App, caller: Calling, batch: NewLinks, query: OnDomain) -> Response:
     drafts = [_draft(item, query.domain) for item in batch["links"]]
-    outcomes = await services.links.create_many(request.state.caller, drafts)
-    site, now = services.domains.site, services.clock()
+    outcomes = await app.link_maker.create_many(caller, drafts)
+    site, now = app.domains.site, app.clock()
     results: list[BatchResult] = [
         {"error": problem_of(outcome)}
         if isinstance(outcome, HoplineError)
-        else {"link": view(outcome.link, site, now)}
+        else {"link": view(outcome.link, site, now, is_blocked=False)}
         for outcome in outcomes
     ]
     return json_response(BatchResults(results=results))
 
 
-@router.get("/links", response_model=LinkList)
-async def list_links(request: Request, query: Annotated[ListParameters, Query()]) -> Response:
-    services = services_of(request)
-    page = await services.links.page(query.listing(await services.domains.current()))
-    site, now = services.domains.site, services.clock()
-    items = [view(link, site, now) for link in page.links]
+@router.get("/links", response_model=Listed[LinkView])
+async def list_links(
+    app: App, caller: Calling, query: Annotated[ListParameters, Query()]
+) -> Response:
+    page = await app.link_reader.page(caller, query.listing(await app.domains.current()))
     next_cursor = str(page.next_cursor) if page.next_cursor else None
-    return json_response(LinkList(items=items, next_cursor=next_cursor))
+    items = [_view(app, link) for link in page.links]
+    return json_response(Listed(items=items, next_cursor=next_cursor))
 
 
 @router.get("/links/{code}", response_model=LinkView)
-async def get_link(request: Request, code: str, query: OnDomain) -> Response:
-    return _link_response(request, await services_of(request).links.get(code, query.domain))
+async def get_link(app: App, caller: Calling, code: str, query: OnDomain) -> Response:
+    return json_response(_view(app, await app.link_reader.get(caller, code, query.domain)))
 
 
 @router.patch("/links/{code}", response_model=LinkView)
-async def edit_link(request: Request, code: str, changes: LinkChanges, query: OnDomain) -> Response:
-    link = await services_of(request).links.edit(code, changes, query.domain)
-    return _link_response(request, link)
+async def edit_link(
+    app: App, caller: Calling, code: str, changes: LinkChanges, query: OnDomain
+) -> Response:
+    link = await app.link_editor.edit(caller, code, changes, query.domain)
+    return json_response(_view(app, link))
 
 
 @router.delete("/links/{code}", status_code=204)
-async def delete_link(request: Request, code: str, query: OnDomain) -> Response:
-    await services_of(request).links.delete(code, query.domain)
+async def delete_link(app: App, caller: Calling, code: str, query: OnDomain) -> Response:
+    await app.link_editor.delete(caller, code, query.domain)
     return Response(status_code=204)
 
 
@@ -96,10 +98,11 @@ async def delete_link(request: Request, code: str, query: OnDomain) -> Response:
     response_class=Response,
     responses={200: {"content": {media_type: {} for media_type in _IMAGE_TYPES.values()}}},
 )
-async def get_qr(request: Request, code: str, query: Annotated[QrParameters, Query()]) -> Response:
-    services = services_of(request)
-    link = await services.links.get(code, query.domain)
-    short_url = services.domains.site.short_url(*link.key)
+async def get_qr(
+    app: App, caller: Calling, code: str, query: Annotated[QrParameters, Query()]
+) -> Response:
+    link = await app.link_reader.get(caller, code, query.domain)
+    short_url = app.domains.site.short_url(*link.key)
     image = await asyncio.to_thread(draw_qr, short_url, query.format, query.scale)
     return Response(image, media_type=_IMAGE_TYPES[query.format])
 
@@ -121,6 +124,5 @@ def _draft(item: object, domain: str | None) -> Draft | HoplineError:
         return invalid(error.errors(), "A link")
 
 
-def _link_response(request: Request, link: Link, status: int = 200) -> Response:
-    services = services_of(request)
-    return json_response(view(link, services.domains.site, services.clock()), status)
+def _view(app: Services, link: Link) -> LinkView:
+    return view(link, app.domains.site, app.clock(), app.screen.blocks(link.options.targets))

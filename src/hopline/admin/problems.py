@@ -13,9 +13,12 @@ from typing_extensions import TypedDict
 
 from hopline.errors import (
     ConflictError,
+    ForbiddenError,
     HoplineError,
     InvalidError,
+    LimitedError,
     NotFoundError,
+    UnauthorizedError,
     UnavailableError,
 )
 
@@ -25,7 +28,15 @@ MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER = 2
 MAX_ECHO = 64
 
-_STATUSES = {InvalidError: 422, NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
+_STATUSES = {
+    UnauthorizedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    InvalidError: 422,
+    LimitedError: 429,
+    UnavailableError: 503,
+}
 _REASONS = {
     "missing": "is required",
     "extra_forbidden": "is not a known field",
@@ -50,16 +61,24 @@ def problem(status: int, code: str, detail: str) -> Problem:
     )
 
 
+def status_of(error: HoplineError) -> int:
+    return _STATUSES.get(type(error), 500)
+
+
+def headers_for(error: HoplineError) -> dict[str, str]:
+    if isinstance(error, LimitedError):
+        return {"Retry-After": str(error.retry_after)}
+    return {"Retry-After": str(RETRY_AFTER)} if isinstance(error, UnavailableError) else {}
+
+
 def problem_of(error: HoplineError) -> Problem:
-    document = problem(_STATUSES.get(type(error), 500), error.code, error.detail)
+    document = problem(status_of(error), error.code, error.detail)
     if error.field:
         document["field"] = error.field
     return document
 
 
 def respond(document: Problem, headers: Mapping[str, str] | None = None) -> Response:
-    if document["status"] == 503:
-        headers = {"Retry-After": str(RETRY_AFTER), **(headers or {})}
     return Response(json.dumps(document), document["status"], headers, MEDIA_TYPE)
 
 
@@ -80,7 +99,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
     async def explained(request: Request, error: HoplineError) -> Response:
         if error.__cause__ and isinstance(error, UnavailableError):
             log.warning("request refused", extra={"reason": str(error.__cause__)})
-        return respond(problem_of(error))
+        return respond(problem_of(error), headers_for(error))
 
     @app.exception_handler(RequestValidationError)
     async def not_valid(request: Request, error: RequestValidationError) -> Response:

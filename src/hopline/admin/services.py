@@ -1,26 +1,57 @@
-"""What the routes call."""
+"""What the routes call, and on whose behalf."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from fastapi import Request
+from fastapi import Depends, Request
 
-from hopline.accounts.service import Authenticator
+from hopline.accounts.authentication import Authenticator
+from hopline.accounts.history import AuditService
+from hopline.accounts.keys import KeyService
+from hopline.accounts.model import Caller
+from hopline.accounts.roles import RoleService
+from hopline.accounts.sessions import SessionService
+from hopline.accounts.users import UserService
 from hopline.clicks.service import StatsService
 from hopline.clock import Clock
 from hopline.links.domains import DomainService
-from hopline.links.service import LinkService
+from hopline.links.editing import LinkEditor
+from hopline.links.making import LinkMaker
+from hopline.links.ports import Screen
+from hopline.links.reading import LinkReader
+from hopline.safety.blocks import BlockService
+from hopline.safety.reports import ReportService
 
 
 @dataclass(frozen=True)
 class Services:
     authenticator: Authenticator
-    links: LinkService
+    sessions: SessionService
+    users: UserService
+    roles: RoleService
+    keys: KeyService
+    audit: AuditService
+    link_maker: LinkMaker
+    link_reader: LinkReader
+    link_editor: LinkEditor
     domains: DomainService
+    screen: Screen
+    blocks: BlockService
+    reports: ReportService
     stats: StatsService
     clock: Clock
+    setup_token: str
 
 
-def services_of(request: Request) -> Services:
-    # Not a FastAPI dependency: resolving one costs more than storing a link.
+async def services_of(request: Request) -> Services:
     services: Services = request.app.state.services
     return services
+
+
+async def caller_of(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+App = Annotated[Services, Depends(services_of)]
+Calling = Annotated[Caller, Depends(caller_of)]

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from hopline.admin.fields import DomainParameters, Moment, Parameters
-from hopline.admin.services import services_of
+from hopline.admin.services import App, Calling
 from hopline.clicks.model import Counts
 
 router = APIRouter(tags=["stats"])
@@ -22,12 +22,14 @@ class LinkStatsParameters(StatsParameters, DomainParameters):
 
 
 @router.get("/stats")
-async def get_stats(request: Request, query: Annotated[StatsParameters, Query()]) -> Counts:
-    return await services_of(request).stats.count(None, None, query.start, query.end)
+async def get_stats(
+    app: App, caller: Calling, query: Annotated[StatsParameters, Query()]
+) -> Counts:
+    return await app.stats.count(caller, None, None, query.start, query.end)
 
 
 @router.get("/links/{code}/stats")
 async def get_link_stats(
-    request: Request, code: str, query: Annotated[LinkStatsParameters, Query()]
+    app: App, caller: Calling, code: str, query: Annotated[LinkStatsParameters, Query()]
 ) -> Counts:
-    return await services_of(request).stats.count(code, query.domain, query.start, query.end)
+    return await app.stats.count(caller, code, query.domain, query.start, query.end)

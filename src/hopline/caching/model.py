@@ -11,7 +11,7 @@ class Change(msgspec.Struct, frozen=True, gc=False):
     position: int
     made_at: float
     domain_id: int
-    code: str  # empty for a change to the domain itself
+    code: str  # empty for a change to a domain or the blocklist
 
     @property
     def key(self) -> LinkKey:

@@ -1,9 +1,8 @@
 """Finds the link for a visit: in memory, else past the filter, else in the database."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-from hopline.caching.domains import DomainCache
 from hopline.caching.filter import CodeFilter
 from hopline.caching.follower import FeedFollower
 from hopline.caching.loader import Loader, Waiter
@@ -25,11 +24,12 @@ class LinkCache:
         self,
         source: RedirectSource,
         feed: ChangeFeed,
-        domains: DomainCache,
+        reloads: Sequence[Callable[[], Awaitable[None]]],
         budget: int,
         clock: Clock,
     ) -> None:
-        self._domains = domains
+        """`reloads` are for what else an edge holds, when the feed tells of a change to no link."""
+        self._reloads = reloads
         self._memory = MemoryCache(budget, self._refresh)
         self._filter = CodeFilter(source)
         self._loader = Loader(source, self._memory, clock)
@@ -89,15 +89,19 @@ class LinkCache:
     async def _apply(self, changes: Sequence[Change]) -> None:
         keys = [change.key for change in changes if change.code]
         if len(keys) < len(changes):
-            await self._domains.reload()
+            await self._reload_the_rest()
         self._updates += 1
         self._filter.add(keys)
         for key in keys:
             self.forget(key)
 
     async def _reset(self) -> None:
-        await self._domains.reload()
+        await self._reload_the_rest()
         self._updates += 1
         self._filter.forget()
         self._memory.clear()
         self._loader.distrust_all()
+
+    async def _reload_the_rest(self) -> None:
+        for reload in self._reloads:
+            await reload()

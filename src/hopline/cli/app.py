@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from hopline.cli import links, servers, stats
+from hopline.cli import blocks, keys, links, servers, stats, users
 from hopline.errors import HoplineError
 from hopline.logs import printable
 
@@ -25,6 +25,9 @@ app.command()(servers.serve)
 app.command()(servers.edge)
 app.command()(links.shorten)
 app.command()(stats.stats)
+app.add_typer(blocks.app, name="block")
+app.add_typer(users.app, name="user")
+app.add_typer(keys.app, name="key")
 
 
 def _print_version(wanted: bool) -> None:

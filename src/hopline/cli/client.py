@@ -72,6 +72,8 @@ def _headers(key: str) -> dict[bytes, bytes]:
 
 
 def _read(response: httpx.Response) -> Any:
+    if response.status_code == httpx.codes.NO_CONTENT:
+        return None
     try:
         content = response.json()
         if response.is_success:

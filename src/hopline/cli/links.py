@@ -1,12 +1,12 @@
 """The commands for links."""
 
 import json
-import sys
 from typing import Annotated
 
 import typer
 
 from hopline.cli.options import Data, Domain, Json
+from hopline.cli.passwords import read_password
 from hopline.cli.times import parse_time
 from hopline.logs import printable
 
@@ -52,7 +52,7 @@ def shorten(
         "starts_at": starts_at,
         "expires_at": expires_at,
         "max_clicks": max_clicks,
-        "password": _read_password() if ask_password else None,
+        "password": read_password() if ask_password else None,
         "status_code": status_code,
         "forward_query": forward_query,
         "cache_seconds": cache_seconds,
@@ -62,10 +62,3 @@ def shorten(
     if link["state"] == "expired":
         typer.echo("hopline: this link has already expired", err=True)
     typer.echo(json.dumps(link) if as_json else printable(link["short_url"]))
-
-
-def _read_password() -> str:
-    """Never from an argument, which the shell's history and the list of processes would show."""
-    if not sys.stdin.isatty():
-        return sys.stdin.readline().rstrip("\r\n")
-    return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))

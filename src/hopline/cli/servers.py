@@ -72,9 +72,16 @@ def _announce(data: Path, started: "Started") -> None:
     lines = [
         "Hopline is running. Ctrl-C stops it.",
         f"  Short links  {started.public_url}/",
+        f"  Sign-in      {started.admin_url}/",
         f"  API          {started.admin_url}/api/v1/openapi.json",
         f"  Data         {data}",
     ]
+    if started.setup_url:
+        lines += [
+            "",
+            "Make the first administrator at this one-time address:",
+            f"  {started.setup_url}",
+        ]
     if started.is_first_start:
         command = _own_command()
         option = "" if data == Path("hopline-data") else f" --data {shlex.quote(str(data))}"

@@ -92,14 +92,20 @@ class DuckDbClickStore:
             cursor.commit()
 
     def count(self, selection: Selection) -> Counts:
+        ids = selection.link_ids
+        if ids is not None and not ids:
+            return Counts(0, 0, 0)
         conditions = {
-            "link_id = ?": selection.link_id,
+            "link_id = ?": ids[0] if ids and len(ids) == 1 else None,
             "time >= make_timestamp(?::BIGINT)": _microseconds(selection.start),
             "time < make_timestamp(?::BIGINT)": _microseconds(selection.end),
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
         query = f"{_COUNT} WHERE {' AND '.join(given) or 'true'}"
         with self._cursor() as cursor:
+            if ids and len(ids) > 1:
+                cursor.register("chosen", arrow_table(link_id=array("q", ids)))
+                query += " AND link_id IN (FROM chosen)"
             [counts] = cursor.execute(query, list(given.values())).fetchall()
         return Counts(*counts)
 

@@ -95,7 +95,7 @@ class Delivery:
 class Selection:
     """Which clicks a report covers. None is no restriction, and `end` is excluded."""
 
-    link_id: int | None = None
+    link_ids: Sequence[int] | None = None
     start: float | None = None
     end: float | None = None
 

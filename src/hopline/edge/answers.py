@@ -9,9 +9,11 @@ from hopline.caching.domains import DomainCache
 from hopline.caching.model import Miss
 from hopline.caching.service import LinkCache
 from hopline.clock import Clock
+from hopline.edge.lookups import Lookups
 from hopline.edge.messages import FAILED, Reply, Request, Response, plain_text
 from hopline.edge.pages import RETRY_AFTER, Notice, Pages
 from hopline.edge.redirects import unstored_redirect
+from hopline.edge.reports import ReportForm
 from hopline.edge.visits import Visits
 from hopline.links.codes import CodeRules
 from hopline.links.model import LinkKey
@@ -21,6 +23,7 @@ from hopline.links.site import Site
 log = logging.getLogger(__name__)
 
 _UNSEEN_HOST = -1
+_REPORT = "report"
 _OK = plain_text(200, "ok")
 _NOT_READY = plain_text(503, "not ready", f"Retry-After: {RETRY_AFTER}")
 _NO_ICON = plain_text(404, "There is no icon.")
@@ -33,14 +36,18 @@ class Answers:
     def __init__(
         self,
         links: LinkCache,
+        lookups: Lookups,
         visits: Visits,
+        reports: ReportForm,
         domains: DomainCache,
         pages: Pages,
         codes: CodeRules,
         clock: Clock,
     ) -> None:
         self._links = links
+        self._lookups = lookups
         self._visits = visits
+        self._reports = reports
         self._domains = domains
         self._domain_ids = domains.domain_ids
         self._pages = pages
@@ -56,8 +63,8 @@ class Answers:
         key = (self._domain_ids.get(request.headers.get("host"), _UNSEEN_HOST), code)
         if (link := self._links.get(key, now)) is not None:
             self._visits.answer(request, key, link, now, reply)
-        elif key[0] != _UNSEEN_HOST and self._codes.is_plain(code):
-            self._links.fetch(key, partial(self._fetched, request, reply, self._domains.site, key))
+        elif key[0] != _UNSEEN_HOST and self._codes.is_plain(code) and code != _REPORT:
+            self._fetch(request, reply, key, now)
         else:
             self._route(request, reply)
 
@@ -72,6 +79,9 @@ class Answers:
             reply(response)
             return
         rest = unquote(path.removeprefix(self._root))
+        if rest.removesuffix("/") == _REPORT:
+            self._reports.answer(request, reply)
+            return
         is_preview_path = rest[:8].lower() == "preview/"
         pasted = self._codes.in_path(rest[8:] if is_preview_path else rest)
         request.wants_preview = is_preview_host or is_preview_path or pasted.has_plus
@@ -101,13 +111,17 @@ class Answers:
         return None
 
     def _look_up(self, request: Request, reply: Reply, key: LinkKey) -> None:
-        fetched = partial(self._fetched, request, reply, self._domains.site, key)
-        if not key[1]:
-            fetched(Miss.ABSENT)
-        elif (link := self._links.get(key, self._clock())) is not None:
-            fetched(link)
+        now = self._clock()
+        found = self._links.get(key, now) if key[1] else Miss.ABSENT
+        if found is None:
+            self._fetch(request, reply, key, now)
         else:
-            self._links.fetch(key, fetched)
+            self._fetched(request, reply, self._domains.site, key, found)
+
+    def _fetch(self, request: Request, reply: Reply, key: LinkKey, now: float) -> None:
+        fetched = partial(self._fetched, request, reply, self._domains.site, key)
+        if not self._lookups.begin(request, key, fetched, now):
+            reply(self._pages.notice(Notice.limited, request))
 
     def _fetched(
         self, request: Request, reply: Reply, site: Site, key: LinkKey, found: Redirect | Miss
@@ -118,9 +132,12 @@ class Answers:
             if site is not self._domains.site:  # the host may have become another domain's
                 self._route(request, reply)
             elif found is Miss.UNAVAILABLE:
+                self._lookups.refund(request, self._clock())
                 reply(self._pages.notice(Notice.unavailable, request))
             elif isinstance(found, Redirect) and self._is_meant(request, key, found):
-                self._visits.answer(request, key, found, self._clock(), reply)
+                now = self._clock()
+                self._lookups.refund(request, now)
+                self._visits.answer(request, key, found, now, reply)
             elif request.second_code and key[1] != request.second_code:
                 self._look_up(request, reply, (key[0], request.second_code))
             else:

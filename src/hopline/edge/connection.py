@@ -9,8 +9,8 @@ from typing import cast
 
 from hopline.edge.messages import FAILED, Reply, Request, Response, plain_text
 from hopline.edge.parsing import CONTINUE, SLICE_BYTES, HeaderNames, RequestParser
-from hopline.edge.proxies import TrustedProxies, pack_address
 from hopline.edge.turns import Turns
+from hopline.safety.addresses import TrustedProxies, pack_address
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Connection(asyncio.Protocol):
         commons = self._commons
         peer_name = transport.get_extra_info("peername")
         peer = (peer_name and pack_address(peer_name[0])) or b""
-        from_proxy = commons.proxies.trusts(peer)
+        from_proxy = commons.proxies.contain(peer)
         self._parser = RequestParser(self._queue, commons.header_names, peer, from_proxy)
         if len(commons.connections) < commons.max_connections:
             commons.connections.add(self)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from http import HTTPStatus
+from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -21,6 +22,15 @@ class Request(msgspec.Struct, gc=False):
     wants_preview: bool = False
     second_code: str = ""
     passed_hash: str | None = None  # of a password that the visitor has given
+    charged_address: bytes | None = None  # that has paid for its look-up
+
+    @property
+    def query(self) -> str:
+        return self.target.partition("#")[0].partition("?")[2]
+
+    @property
+    def form(self) -> dict[str, str]:
+        return dict(parse_qsl(self.body.decode(errors="replace")))
 
 
 class Response(msgspec.Struct, frozen=True, gc=False):
@@ -29,6 +39,7 @@ class Response(msgspec.Struct, frozen=True, gc=False):
     body: bytes = b""
 
 
+READS = (b"GET", b"HEAD")
 Reply = Callable[[Response], None]
 
 # The key under which a request keeps a header. The edge has no use for any other.
@@ -69,3 +80,5 @@ def plain_text(status: int, text: str, *headers: str) -> Response:
 
 
 FAILED = plain_text(500, "Hopline failed to answer. The server's log says why.")
+ONLY_READS = plain_text(405, "This address takes GET and HEAD.", "Allow: GET, HEAD")
+ONLY_FORMS = plain_text(405, "This address takes GET, HEAD and POST.", "Allow: GET, HEAD, POST")

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Mapping
 from enum import Enum
 from urllib.parse import urlsplit
 
@@ -11,18 +12,30 @@ from hopline.edge.theme import LANGUAGES, Theme
 from hopline.errors import SetupError
 from hopline.links.hostnames import unicode_hostname
 from hopline.logs import Outage
+from hopline.safety.model import MAX_DETAILS_LENGTH, Finding, Reason, Source, Threat
 
 log = logging.getLogger(__name__)
 
 RETRY_AFTER = 5
+_FURTHER_READING = {
+    Threat.PHISHING: "https://www.antiphishing.org",
+    Threat.MALWARE: "https://developers.google.com/search/docs/monitor-debug/security/malware",
+    Threat.UNWANTED: "https://www.google.com/about/company/unwanted-software-policy.html",
+}
+_ADVISORIES = {
+    Source.SAFE_BROWSING: "https://developers.google.com/safe-browsing/v4/advisory",
+    Source.WEB_RISK: "https://docs.cloud.google.com/web-risk/docs/advisory",
+}
 
 
 class Notice(Enum):
     """A page that is the same for every link, and its status."""
 
+    reported = 200
     blocked = 403
     not_found = 404
     ended = 410
+    limited = 429
     unavailable = 503
 
 
@@ -42,6 +55,41 @@ class Pages:
     def notice(self, notice: Notice, request: Request) -> Response:
         return self._notices[_language_of(request)][notice._name_]
 
+    def blocked(self, request: Request, finding: Finding) -> Response:
+        """Google's terms ask for a warning that hedges and credits it, and only on its own word."""
+        if finding.threat is None:
+            return self.notice(Notice.blocked, request)
+        return self._page(
+            "suspected",
+            403,
+            _language_of(request),
+            threat=finding.threat.value,
+            reading=_FURTHER_READING[finding.threat],
+            advisory=_ADVISORIES[finding.source],
+        )
+
+    def report(
+        self,
+        request: Request,
+        action: str,
+        typed: Mapping[str, str],
+        error: str = "",
+        wait: int = 0,
+    ) -> Response:
+        """`error` is the field at fault, or `limited`."""
+        return self._page(
+            "report",
+            429 if wait else 422 if error else 200,
+            _language_of(request),
+            wait,
+            action=action,
+            error=error,
+            wait=wait,
+            reasons=[reason.value for reason in Reason],
+            max_details=MAX_DETAILS_LENGTH,
+            **{name: typed.get(name, "") for name in ("link", "reason", "details")},
+        )
+
     def password(self, request: Request, action: str) -> Response:
         return self._page("password", 200, _language_of(request), action=action, error="", wait=0)
 
@@ -55,7 +103,7 @@ class Pages:
         return self._page("continue", 200, _language_of(request), action=action)
 
     def preview(
-        self, request: Request, target: str, title: str, onward: str, varies: bool
+        self, request: Request, target: str, title: str, onward: str, varies: bool, report: str
     ) -> Response:
         ascii_host = urlsplit(target).netloc
         host = unicode_hostname(ascii_host)
@@ -69,10 +117,11 @@ class Pages:
             title=title,
             onward=onward,
             varies=varies,
+            report=report,
         )
 
     def _notice(self, notice: Notice, language: str) -> Response:
-        retry_after = RETRY_AFTER if notice is Notice.unavailable else 0
+        retry_after = {Notice.unavailable: RETRY_AFTER, Notice.limited: 1}.get(notice, 0)
         return self._page(notice.name, notice.value, language, retry_after)
 
     def _page(
@@ -100,8 +149,11 @@ class Pages:
             self.continue_form(request, "/")
             for wait in (0, 1):
                 self.password_refused(request, "/", wait)
-            self.preview(request, "https://example.com/", "", "/", varies=False)
-            self.preview(request, "https://xn--bcher-kva.example/", "title", "/", varies=True)
+            self.preview(request, "https://example.com/", "", "/", False, "/")
+            self.preview(request, "https://xn--bcher-kva.example/", "title", "/", True, "/")
+            self.blocked(request, Finding(Source.WEB_RISK, Threat.MALWARE))
+            for error in ("", "link"):
+                self.report(request, "/", {}, error)
         for file in self._theme.unused_files():
             log.warning("no page uses this template; is it misspelt?", extra={"file": str(file)})
 

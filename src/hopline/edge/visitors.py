@@ -12,10 +12,9 @@ from hopline.clicks.devices import device_of, system_of
 from hopline.clicks.ports import Places
 from hopline.edge import languages
 from hopline.edge.messages import Request
-from hopline.edge.proxies import TrustedProxies
+from hopline.safety.addresses import TrustedProxies, network_of
 
 _PREFETCH = re.compile(rb"pre(?:fetch|view|render)", re.IGNORECASE)
-_IPV6_NETWORK_BYTES = 8
 
 
 class Visitor(msgspec.Struct, gc=False):
@@ -36,8 +35,7 @@ class Visitor(msgspec.Struct, gc=False):
         return _system_and_device(self._user_agent())[name == "device"]
 
     def network(self) -> bytes:
-        """An IPv6 visitor has a whole /64, and changes the rest at will."""
-        return self.address[:_IPV6_NETWORK_BYTES]
+        return network_of(self.address)
 
     def identity(self) -> bytes:
         return self.network() + self._user_agent()

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from hopline.accounts.audit import Entry, entry_for
+from hopline.accounts.model import Caller
 from hopline.clock import Clock
 from hopline.errors import ConflictError, HoplineError, UnavailableError
 from hopline.links.codes import CodeRules
@@ -16,12 +18,13 @@ from hopline.links.site import unknown_domain
 class Order(msgspec.Struct, frozen=True, gc=False):
     """A draft that has passed every check."""
 
-    owner_id: int | None
+    caller: Caller
     domain_id: int
     code: str | None
     unlisted_length: int | None
     options: Options
     fingerprint: bytes | None
+    is_alone: bool  # not one of a batch
 
     @property
     def origin(self) -> Origin:
@@ -76,7 +79,8 @@ class LinkCreator:
                 if plan.link.id not in refused:
                     outcomes[index] = plan
                 elif orders[index].code is not None:
-                    outcomes[index] = _take_again(transaction, plan.link)
+                    outcomes[index] = _take_again(transaction, orders[index].caller, plan.link)
+            transaction.log(_entries(orders, outcomes))
         return outcomes
 
     def _plan(
@@ -118,7 +122,7 @@ def _new_link(order: Order, code: str, position: int, now: float) -> Link:
         version=position,
         standing=Standing.PRESENT,
         origin=order.origin,
-        owner_id=order.owner_id,
+        owner_id=order.caller.user_id,
         fingerprint=order.fingerprint,
         created_at=now,
         updated_at=now,
@@ -126,9 +130,30 @@ def _new_link(order: Order, code: str, position: int, now: float) -> Link:
     )
 
 
-def _take_again(transaction: LinkTransaction, link: Link) -> Outcome:
+def _take_again(transaction: LinkTransaction, caller: Caller, link: Link) -> Outcome:
     holder = transaction.find(link.key)
-    if holder is None or holder.standing is not Standing.DELETED:
+    # A deleted link may be in print, so a stranger must not get its visitors.
+    is_theirs = holder and (holder.owner_id == caller.user_id or caller.is_administrator)
+    if holder is None or holder.standing is not Standing.DELETED or not is_theirs:
         return ConflictError(f"code {link.code!r} is taken. Choose another.", field="code")
     transaction.replace(holder, link)
     return Creation(link)
+
+
+def _entries(orders: dict[int, Order], outcomes: dict[int, Outcome]) -> list[Entry]:
+    """A batch is one entry, or the log would cost as much as the links."""
+    entries = []
+    batches: dict[int, tuple[Caller, float, list[str]]] = {}
+    for index, outcome in outcomes.items():
+        if isinstance(outcome, Creation) and not outcome.reused:
+            caller, link = orders[index].caller, outcome.link
+            if orders[index].is_alone:
+                subject = (link.id, link.code)
+                entries.append(
+                    entry_for(caller, link.created_at, "link", subject, None, link.options)
+                )
+            else:
+                batches.setdefault(id(caller), (caller, link.created_at, []))[2].append(link.code)
+    for caller, at, codes in batches.values():
+        entries.append(entry_for(caller, at, "link", (None, "a batch"), None, {"codes": codes}))
+    return entries

@@ -2,20 +2,22 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from hopline.accounts.audit import entry_for
+from hopline.accounts.model import Caller
+from hopline.accounts.permissions import Permission
 from hopline.clock import Clock
 from hopline.errors import ConflictError, NotFoundError, SetupError, invalid_field
 from hopline.links.model import DEFAULT_DOMAIN, Choices, Domain
 from hopline.links.ports import DomainStore, DomainTransaction
 from hopline.links.site import PREVIEW_PREFIX, Site, hostname_of, parse_host
+from hopline.recent import MAX_AGE, Recent
+from hopline.threads import in_thread
 
 MAX_DOMAINS = 1000
-# Seconds for which a process believes what it has read about the domains.
-MAX_AGE = 0.25
 # A host that an edge does not know yet is the default domain's, where the same code may lead
 # elsewhere. So a new domain is acknowledged only when every process has had time to see it.
 SPREADING_TIME = 2 * MAX_AGE
@@ -27,48 +29,46 @@ class DomainService:
     def __init__(self, store: DomainStore, base_url: str, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        self._reading = asyncio.Lock()
-        self._read_at = time.monotonic()
-        self.site = open_site(base_url, store.all())
+        site = open_site(base_url, store.all())
+        self._sites = Recent(site, lambda known: Site(base_url, store.all()))
+
+    @property
+    def site(self) -> Site:
+        return self._sites.value
 
     async def current(self, needed_ids: Iterable[int] = ()) -> Site:
         """Afterwards `site` knows the domains with these ids, and always will."""
-        if self._is_stale() or not self.site.by_id.keys() >= set(needed_ids):
-            await self._refresh()
-        return self.site
+        site = await self._sites.current()
+        return site if site.by_id.keys() >= set(needed_ids) else await self._sites.refresh()
 
-    async def find(self, domain_id: str) -> Domain:
-        return _with_id(await self._refresh(), domain_id)
+    async def all(self, caller: Caller) -> list[Domain]:
+        caller.require(Permission.LINKS_READ)
+        return (await self._sites.refresh()).domains
 
-    async def add(self, host: str, choices: Choices) -> Domain:
-        domain = await asyncio.to_thread(self._add, _check_host(host), choices)
-        await self._refresh()
+    async def find(self, caller: Caller, domain_id: str) -> Domain:
+        caller.require(Permission.LINKS_READ)
+        return _with_id(await self._sites.refresh(), domain_id)
+
+    async def add(self, caller: Caller, host: str, choices: Choices) -> Domain:
+        caller.require(Permission.DOMAINS_WRITE)
+        domain = await self._add(caller, _check_host(host), choices)
+        await self._sites.refresh()
         await asyncio.sleep(SPREADING_TIME)
         return domain
 
-    async def edit(self, domain_id: str, choices: Choices) -> Domain:
-        domain = await asyncio.to_thread(self._edit, domain_id, choices)
-        await self._refresh()
+    async def edit(self, caller: Caller, domain_id: str, choices: Choices) -> Domain:
+        caller.require(Permission.DOMAINS_WRITE)
+        domain = await self._edit(caller, domain_id, choices)
+        await self._sites.refresh()
         return domain
 
-    async def remove(self, domain_id: str) -> None:
-        await asyncio.to_thread(self._remove, domain_id)
-        await self._refresh()
+    async def remove(self, caller: Caller, domain_id: str) -> None:
+        caller.require(Permission.DOMAINS_WRITE)
+        await self._remove(caller, domain_id)
+        await self._sites.refresh()
 
-    def _is_stale(self) -> bool:
-        return time.monotonic() - self._read_at > MAX_AGE
-
-    async def _refresh(self) -> Site:
-        """Callers who wait together share a read, if it began after they asked."""
-        asked_at = time.monotonic()
-        async with self._reading:
-            if self._read_at <= asked_at:
-                began = time.monotonic()
-                self.site = Site(self.site.base_url, await asyncio.to_thread(self._store.all))
-                self._read_at = began
-        return self.site
-
-    def _add(self, host: str, choices: Choices) -> Domain:
+    @in_thread
+    def _add(self, caller: Caller, host: str, choices: Choices) -> Domain:
         with self._store.transaction() as transaction:
             site = self._site_in(transaction)
             if taken := site.named(host):
@@ -78,24 +78,33 @@ class DomainService:
             new = Domain(_id_for(host, site), host)
             site = Site(site.base_url, [*site.by_id.values(), new])
             domain = _with_choices(new, choices, site)
-            transaction.put(domain, self._clock())
+            self._put(transaction, caller, None, domain)
         return domain
 
-    def _edit(self, domain_id: str, choices: Choices) -> Domain:
+    @in_thread
+    def _edit(self, caller: Caller, domain_id: str, choices: Choices) -> Domain:
         with self._store.transaction() as transaction:
             site = self._site_in(transaction)
-            domain = _with_choices(_with_id(site, domain_id), choices, site)
-            transaction.put(domain, self._clock())
+            old = _with_id(site, domain_id)
+            domain = _with_choices(old, choices, site)
+            self._put(transaction, caller, old, domain)
         return domain
 
-    def _remove(self, domain_id: str) -> None:
+    @in_thread
+    def _remove(self, caller: Caller, domain_id: str) -> None:
         with self._store.transaction() as transaction:
             domain = _with_id(self._site_in(transaction), domain_id)
             if domain.id == DEFAULT_DOMAIN:
                 raise _in_use("The default domain comes from BASE_URL, and cannot be removed.")
             if transaction.has_links(domain.id):
                 raise _in_use("The domain has links. Delete them first, archived ones too.")
-            transaction.put(Domain(domain.id, domain.host, is_removed=True), self._clock())
+            self._put(transaction, caller, domain, Domain(domain.id, domain.host, is_removed=True))
+
+    def _put(
+        self, transaction: DomainTransaction, caller: Caller, old: Domain | None, new: Domain
+    ) -> None:
+        subject, after = (new.id, new.host), None if new.is_removed else new
+        transaction.put(new, entry_for(caller, self._clock(), "domain", subject, old, after))
 
     def _site_in(self, transaction: DomainTransaction) -> Site:
         return Site(self.site.base_url, transaction.all())

@@ -9,10 +9,9 @@ import msgspec
 
 from hopline.errors import InvalidError
 from hopline.links.model import DEFAULT_DOMAIN, Link
+from hopline.records import DEFAULT_PAGE_SIZE
 
-DEFAULT_PAGE_SIZE = 50
-MAX_PAGE_SIZE = 1000
-MAX_SEARCH_LENGTH = 8192
+NO_OWNER = -1  # for the links of the operator, who is no user
 
 
 class Sort(StrEnum):
@@ -50,13 +49,15 @@ class Listing:
     text: str = ""  # within the code, the target or the title
     tag: str | None = None
     domain_id: int | None = None
+    owner_id: int | None = None
     archived: bool = False
 
     @property
     def is_search(self) -> bool:
         """Whether links must be looked at one by one, because no index lists just these."""
-        has_two_labels = self.tag is not None and self.domain_id is not None
-        return bool(self.text) or has_two_labels or self.domain_id == DEFAULT_DOMAIN
+        filters = sum(each is not None for each in (self.tag, self.domain_id, self.owner_id))
+        is_unlabelled = self.domain_id == DEFAULT_DOMAIN or self.owner_id == NO_OWNER
+        return bool(self.text) or filters > 1 or is_unlabelled
 
 
 @dataclass(frozen=True)

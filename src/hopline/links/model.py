@@ -37,6 +37,7 @@ class Origin(IntEnum):
 class State(StrEnum):
     """The first that applies is a link's state."""
 
+    BLOCKED = "blocked"
     DISABLED = "disabled"
     EXPIRED = "expired"
     USED_UP = "used_up"
@@ -61,7 +62,19 @@ class Options(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     rules: tuple[Rule, ...] = ()
     split: tuple[Arm, ...] = ()
 
+    @property
+    def targets(self) -> tuple[str, ...]:
+        if not (self.rules or self.split):
+            return (self.url,)
+        return tuple(dict.fromkeys(self.targets_by_field().values()))
+
+    def targets_by_field(self) -> dict[str, str]:
+        rules = {f"rules[{index}].url": rule.url for index, rule in enumerate(self.rules)}
+        arms = {f"split[{index}].url": arm.url for index, arm in enumerate(self.split)}
+        return {"url": self.url, **rules, **arms}
+
     def state(self, now: float, uses: int = 0) -> State:
+        """Leaving the blocklist aside."""
         if not self.enabled:
             return State.DISABLED
         if self.expires_at is not None and now >= self.expires_at:
@@ -116,6 +129,14 @@ class Link(msgspec.Struct, frozen=True, gc=False):
             return self.updated_at
         expires_at = self.options.expires_at
         return None if expires_at is None else max(expires_at, self.updated_at)
+
+
+class Screening(msgspec.Struct, frozen=True):
+    """What is known against some targets."""
+
+    refused: Mapping[str, str]  # with the reason for each
+    unknown: set[str]  # could not be checked
+    refuses_unknown: bool
 
 
 class Domain(msgspec.Struct, frozen=True):

@@ -1,11 +1,12 @@
 """The stores behind links. Their methods block, and raise `UnavailableError` in an outage."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from hopline.accounts.audit import Entry
 from hopline.links.listing import Listing, Page
-from hopline.links.model import Domain, Link, LinkKey
+from hopline.links.model import Domain, Link, LinkKey, Screening
 
 
 class LinkTransaction(Protocol):
@@ -30,6 +31,8 @@ class LinkTransaction(Protocol):
     def replace(self, old: Link, new: Link) -> None:
         """Also moves a link into the archive or out of it, as its standing says."""
 
+    def log(self, entries: Sequence[Entry]) -> None: ...
+
 
 class LinkStore(Protocol):
     def transaction(self) -> AbstractContextManager[LinkTransaction]:
@@ -37,6 +40,12 @@ class LinkStore(Protocol):
 
     def find(self, key: LinkKey) -> Link | None:
         """A deleted or archived link too."""
+
+    def find_by_ids(self, link_ids: Collection[int]) -> list[Link]:
+        """Only those in use."""
+
+    def ids_of(self, owner_id: int) -> Sequence[int]:
+        """Archived links too."""
 
     def select(self, listing: Listing) -> Page:
         """A search looks at a bounded number of links, so its page may be short and go on."""
@@ -55,8 +64,8 @@ class DomainTransaction(Protocol):
 
     def has_links(self, domain_id: int) -> bool: ...
 
-    def put(self, domain: Domain, now: float) -> None:
-        """Adds or replaces, and tells the change feed."""
+    def put(self, domain: Domain, entry: Entry) -> None:
+        """Adds or replaces, and tells the change feed and the audit log."""
 
 
 class DomainStore(Protocol):
@@ -64,6 +73,19 @@ class DomainStore(Protocol):
 
     def all(self) -> list[Domain]:
         """Removed ones too, by id. The default domain's host is not kept."""
+
+
+class Screen(Protocol):
+    """Knows which targets are harmful. It does not block."""
+
+    async def refresh(self) -> None:
+        """Brings what `blocks` says up to date."""
+
+    def blocks(self, urls: Iterable[str]) -> bool: ...
+
+    async def examine(self, urls: Iterable[str]) -> Screening: ...
+
+    async def check_later(self, link_ids: Collection[int]) -> None: ...
 
 
 class Counters(Protocol):

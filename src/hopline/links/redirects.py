@@ -22,12 +22,18 @@ class Terms(msgspec.Struct, frozen=True, gc=False):
     size: int = 0  # bytes, or 0 for terms that nearly all links share
 
 
-class Redirect(msgspec.Struct, frozen=True, gc=False):
+class Redirect(msgspec.Struct, gc=False):
     link_id: int
     url: bytes
     title: bytes
     expires_at: float
     terms: Terms
+    stamp: int = 0  # of the blocklist that it has passed
+
+    def targets(self) -> list[str]:
+        """Empty for an archived link."""
+        others = self.terms.routing.targets() if self.terms.routing else []
+        return [url.decode() for url in (self.url, *others) if url]
 
 
 def with_query(url: bytes, query: bytes) -> bytes:

@@ -43,6 +43,9 @@ class Routing:
         for conditions, url in self._rules:
             self.size += 250 + len(url) + sum(400 + 200 * len(values) for _, values in conditions)
 
+    def targets(self) -> list[bytes]:
+        return [url for _, url in self._rules] + self._arms
+
     def choose(self, visitor: Visitor, link_id: int) -> bytes | None:
         """None leaves the visitor to the link's own target."""
         for conditions, url in self._rules:

@@ -7,7 +7,7 @@ import ada_url
 from msgspec.structs import replace
 
 from hopline.errors import InvalidError, invalid_field
-from hopline.links.canonical import canonical_host, canonical_path
+from hopline.links.canonical import canonical_host, canonical_path, split_port
 from hopline.links.model import DEFAULT_DOMAIN, Domain
 from hopline.links.targets import parse_target, refusal
 
@@ -72,12 +72,12 @@ class Site:
 
     def _below_base(self, url: str) -> list[str]:
         """What follows the base path in a serialised URL, for each reading that is this site's."""
-        hostname, port = _split(url.split("/", 3)[2])
+        hostname, port = split_port(url.split("/", 3)[2])
         hostname = canonical_host(hostname)
         known = self._by_hostname
         domain = known.get(hostname) or known.get(hostname.removeprefix(PREVIEW_PREFIX))
         # A domain on a port of its own, as on a laptop, shares its host with other programs.
-        if domain is None or _split(domain.host)[1] not in ("", port):
+        if domain is None or split_port(domain.host)[1] not in ("", port):
             return []
         # An edge reads the path as it is sent, and a proxy before it may tidy the path up.
         path = ada_url.URL(url).pathname
@@ -106,11 +106,4 @@ def unknown_domain() -> InvalidError:
 
 
 def hostname_of(host: str) -> str:
-    return canonical_host(_split(host)[0])
-
-
-def _split(host: str) -> tuple[str, str]:
-    if ":" not in host or host.endswith("]"):
-        return host, ""
-    hostname, _, port = host.rpartition(":")
-    return hostname, port
+    return canonical_host(split_port(host)[0])

@@ -6,9 +6,8 @@ import hmac
 import secrets
 
 from hopline.accounts.passwords import Passwords
+from hopline.buckets import Buckets, attempt, require_room
 from hopline.clock import Clock
-from hopline.links.texts import MAX_PASSWORD_LENGTH
-from hopline.safety.buckets import Buckets, attempt, require_room
 
 MAX_REMEMBERED = 1000
 
@@ -42,9 +41,6 @@ class PasswordGuard:
         return not outcome.failed
 
     async def _matches(self, password_hash: str, digest: bytes, password: str) -> bool:
-        # An accent may arrive as characters of its own.
-        if not 1 <= len(password) <= 4 * MAX_PASSWORD_LENGTH:
-            return False
         if hmac.compare_digest(digest, self._right.get(password_hash, b"")):
             return True
         if not await self._passwords.matches(password_hash, password):

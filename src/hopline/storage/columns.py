@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import MEDIUMBLOB, MEDIUMTEXT
 
 _MYSQL = ("mysql", "mariadb")
 
@@ -11,6 +13,20 @@ TABLE_OPTIONS: dict[str, Any] = {f"{dialect}_charset": "utf8mb4" for dialect in 
 # On SQLite only a key declared as INTEGER is the row's own address. It has 64 bits there.
 ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 EXACT_LONG_TEXT = sa.Text().with_variant(sa.Text(collation="utf8mb4_bin"), *_MYSQL)
+LONG_BINARY = sa.LargeBinary().with_variant(MEDIUMBLOB(), *_MYSQL)
+
+
+class Json(sa.TypeDecorator[Any]):
+    """As text, because the engines' own types differ in what they accept and give back."""
+
+    impl = sa.Text().with_variant(MEDIUMTEXT(), *_MYSQL)
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else msgspec.json.encode(value).decode()
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else msgspec.json.decode(value)
 
 
 def exact_text(length: int) -> sa.String:

@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from hopline.storage.bulk import run_for_each
 from hopline.storage.schema import changes, counters
 
-# In the place of a code, for a change to the domain itself.
+# In the place of a code, for a change to a domain itself, and of a domain, for the blocklist.
 NO_CODE = ""
+NO_DOMAIN = -1
 
 _IS_FEED = counters.c.name == "feed"
 _LOCK_COUNTER = sa.select(counters.c.value).where(_IS_FEED).with_for_update()

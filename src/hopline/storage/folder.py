@@ -1,6 +1,7 @@
 """The data folder of one machine, and the claim that a server lays on it."""
 
 import fcntl
+import hmac
 import os
 import secrets
 import time
@@ -24,6 +25,7 @@ class DataFolder:
         self.spool = path / "spool.db"
         self.clicks = path / "clicks.duckdb"
         self.token = path / "token"
+        self._set_up = path / "set-up"
         self._lock = path / "server.lock"
 
     def prepare(self) -> None:
@@ -48,6 +50,20 @@ class DataFolder:
             return self.token.read_text(errors="replace").strip()
         except OSError as error:
             raise self._unusable(error.strerror) from None
+
+    def setup_token(self) -> str:
+        """For the address at which the first administrator is made."""
+        return hmac.new(self.read_token().encode(), b"set-up", "sha256").hexdigest()[:32]
+
+    def mark_set_up(self, has_administrator: bool) -> None:
+        """Tells the supervisor, which does not open the database."""
+        if has_administrator:
+            self._set_up.touch()
+        else:
+            self._set_up.unlink(missing_ok=True)
+
+    def is_set_up(self) -> bool:
+        return self._set_up.exists()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

@@ -8,7 +8,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from hopline.storage.columns import EXACT_LONG_TEXT, ROW_ID, TABLE_OPTIONS, binary, exact_text
+from hopline.storage.columns import (
+    EXACT_LONG_TEXT,
+    LONG_BINARY,
+    ROW_ID,
+    TABLE_OPTIONS,
+    Json,
+    binary,
+    exact_text,
+)
 
 metadata = sa.MetaData()
 
@@ -73,8 +81,8 @@ link_counts = sa.Table(
     **TABLE_OPTIONS,
 )
 
-# The lists that a link is on: its tags, a domain other than the default, and the archive. A row
-# repeats what lists are sorted by, so that any page is one stretch of an index.
+# The lists that a link is on: its owner, its tags, a domain other than the default, and the
+# archive. A row repeats what lists are sorted by, so any page is one stretch of an index.
 link_labels = sa.Table(
     "link_labels",
     metadata,
@@ -132,4 +140,121 @@ secrets = sa.Table(
     sa.Column("value", binary(32), nullable=False),
     sa.Column("expires_at", sa.Double),
     **TABLE_OPTIONS,
+)
+
+
+def _records(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    """With an id that is never used again."""
+    key = sa.Column("id", ROW_ID, primary_key=True)
+    return sa.Table(name, metadata, key, *parts, sqlite_autoincrement=True, **TABLE_OPTIONS)
+
+
+users = _records(
+    "users",
+    sa.Column("email", exact_text(254), nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("password_hash", sa.Text, nullable=False),
+    sa.Column("roles", Json, nullable=False),
+    sa.Column("enabled", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("users_by_email", "email", unique=True),
+)
+
+roles = _records(
+    "roles",
+    sa.Column("name", exact_text(64), nullable=False),
+    sa.Column("permissions", Json, nullable=False),
+)
+
+api_keys = _records(
+    "api_keys",
+    sa.Column("user_id", sa.BigInteger),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("digest", binary(32), nullable=False),
+    sa.Column("prefix", sa.Text, nullable=False),
+    sa.Column("permissions", Json),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("api_keys_by_digest", "digest", unique=True),
+    sa.Index("api_keys_by_user", "user_id", "id"),
+)
+
+sessions = _records(
+    "sessions",
+    sa.Column("user_id", sa.BigInteger, nullable=False),
+    sa.Column("digest", binary(32), nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Index("sessions_by_digest", "digest", unique=True),
+    sa.Index("sessions_by_user", "user_id"),
+)
+
+audit_log = _records(
+    "audit_log",
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("actor", sa.Text, nullable=False),
+    sa.Column("user_id", sa.BigInteger),
+    sa.Column("key_id", sa.BigInteger),
+    sa.Column("action", exact_text(32), nullable=False),
+    sa.Column("kind", exact_text(32), nullable=False),
+    sa.Column("subject_id", sa.BigInteger),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("changes", Json, nullable=False),
+    sa.Index("audit_log_by_age", "at"),
+    sa.Index("audit_log_by_subject", "subject_id", "id"),
+    sa.Index("audit_log_by_user", "user_id", "id"),
+)
+
+blocks = _records(
+    "blocks",
+    sa.Column("kind", exact_text(32), nullable=False),
+    sa.Column("value", EXACT_LONG_TEXT, nullable=False),
+    sa.Column("remark", sa.Text),
+    sa.Column("enabled", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+threat_feeds = _records(
+    "threat_feeds",
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("edition", sa.Text, nullable=False),
+    sa.Column("entries", sa.BigInteger, nullable=False),
+    sa.Column("changed_at", sa.Double),
+    sa.Column("checked_at", sa.Double),
+    sa.Column("error", sa.Text),
+)
+
+threat_feed_parts = _records(
+    "threat_feed_parts",
+    sa.Column("feed_id", sa.BigInteger, nullable=False),
+    sa.Column("hashes", LONG_BINARY, nullable=False),
+    sa.Index("threat_feed_parts_by_feed", "feed_id", "id"),
+)
+
+advisories = _records(
+    "advisories",
+    sa.Column("link_id", sa.BigInteger, nullable=False),
+    sa.Column("url", sa.Text, nullable=False),
+    sa.Column("source", exact_text(32), nullable=False),
+    sa.Column("threat", exact_text(32), nullable=False),
+    sa.Column("until", sa.Double, nullable=False),
+    sa.Index("advisories_by_link", "link_id"),
+)
+
+unchecked_links = _records(
+    "unchecked_links",
+    sa.Column("link_id", sa.BigInteger, nullable=False),
+    sa.Index("unchecked_links_by_link", "link_id"),
+)
+
+reports = _records(
+    "reports",
+    sa.Column("link_id", sa.BigInteger, nullable=False),
+    sa.Column("short_url", sa.Text, nullable=False),
+    sa.Column("targets", Json, nullable=False),
+    sa.Column("reason", exact_text(32), nullable=False),
+    sa.Column("details", sa.Text, nullable=False),
+    sa.Column("status", exact_text(32), nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("reports_by_status", "status", "id"),
+    sa.Index("reports_by_link", "link_id"),
 )

@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hopline.errors import SetupError
 from hopline.logs import configure_logs
@@ -23,6 +23,7 @@ class Started:
     public_url: str
     admin_url: str
     is_first_start: bool
+    setup_url: str | None = None  # until there is an administrator
 
 
 def run_everything(settings: Settings, announce: Callable[[Started], None]) -> None:
@@ -39,7 +40,8 @@ def run_everything(settings: Settings, announce: Callable[[Started], None]) -> N
 
         def on_ready() -> None:
             log.info("serving", extra={**addresses, "edges": len(public)})
-            announce(started)
+            setup_url = f"{started.admin_url}/setup?token={folder.setup_token()}"
+            announce(started if folder.is_set_up() else replace(started, setup_url=setup_url))
 
         edges = [Child("edge", listener, settings) for listener in public]
         # Edges stop first, so that the worker stores their last clicks.

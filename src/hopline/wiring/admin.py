@@ -9,7 +9,15 @@ from dataclasses import dataclass
 
 from fastapi import FastAPI
 
-from hopline.accounts.service import Authenticator
+from hopline.accounts.authentication import Authenticator
+from hopline.accounts.history import AuditService
+from hopline.accounts.keys import KeyService
+from hopline.accounts.passwords import Passwords
+from hopline.accounts.ports import AccountStore
+from hopline.accounts.roles import RoleService
+from hopline.accounts.sessions import SessionService
+from hopline.accounts.sql import sql_account_store
+from hopline.accounts.users import UserService
 from hopline.admin.app import create_app
 from hopline.admin.server import serving
 from hopline.admin.services import Services
@@ -17,25 +25,40 @@ from hopline.caching.sql import SqlChangeFeed
 from hopline.clicks.duckdb import DuckDbClickStore
 from hopline.clicks.enrichment import Enricher
 from hopline.clicks.ingestion import Ingestion
+from hopline.clicks.ports import ClickStore
 from hopline.clicks.service import StatsService
 from hopline.clicks.spool import SqliteSpool
 from hopline.clock import Clock
+from hopline.links.ports import Screen
 from hopline.links.sql.links import SqlLinkStore
+from hopline.safety.addresses import TrustedProxies
+from hopline.safety.blocks import BlockService
+from hopline.safety.feeds import FeedKeeper
+from hopline.safety.ports import SafetyStore
+from hopline.safety.rechecks import Rechecker
+from hopline.safety.reports import ReportService
+from hopline.safety.screen import TargetScreen
+from hopline.safety.sql import sql_safety_store
 from hopline.settings import Settings
 from hopline.storage.folder import DataFolder
 from hopline.storage.secrets import SqlSecrets
-from hopline.wiring.links import link_services
+from hopline.wiring.links import LinkServices, link_services
+from hopline.wiring.safety import feed_keeper, open_lookup
 from hopline.wiring.stores import needed_to_start, open_database
-from hopline.worker.jobs import Archiving, ClickJobs, Housekeeping
+from hopline.worker.jobs import Archiving, ClickJobs, Housekeeping, Retention
 from hopline.worker.schedule import repeating, run_once
 
 
 @dataclass(frozen=True)
 class Admin:
     app: FastAPI
+    users: UserService
     click_jobs: ClickJobs
     archiving: Archiving
     housekeeping: Housekeeping
+    retention: Retention
+    feeds: FeedKeeper
+    rechecker: Rechecker | None
     folder: DataFolder
     spool: SqliteSpool
     clicks: DuckDbClickStore
@@ -46,21 +69,30 @@ class Admin:
         with needed_to_start(self.folder.clicks):
             self.clicks.open()
 
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        chores = [self.housekeeping.prune_feed, self.housekeeping.forget_secrets]
+        chores += [self.archiving.archive_links, self.retention.forget_old_records]
+        outside = [self.feeds.refresh_feeds]
+        outside += [self.rechecker.recheck_links] if self.rechecker else []
+        with repeating(self.click_jobs.store_clicks, *chores), repeating(*outside, patience=1):
+            yield
+        run_once(self.click_jobs.finish)
+
 
 @asynccontextmanager
 async def running(settings: Settings, listener: socket.socket) -> AsyncIterator[None]:
     with open_admin(settings) as admin:
         admin.open_click_stores()
+        with needed_to_start(admin.folder.links):
+            admin.folder.mark_set_up(admin.users.has_administrator())
         gc.collect()
         gc.freeze()
-        jobs, chores = admin.click_jobs, admin.housekeeping
-        upkeep = (chores.prune_feed, chores.forget_secrets, admin.archiving.archive_links)
-        with repeating(jobs.store_clicks, *upkeep):
+        with admin.working():
             async with serving(
                 admin.app, listener, settings.request_timeout, settings.idle_timeout
             ):
                 yield
-        run_once(jobs.finish)
 
 
 @contextmanager
@@ -71,18 +103,59 @@ def open_admin(settings: Settings, clock: Clock = time.time) -> Iterator[Admin]:
         database = stack.enter_context(open_database(folder))
         spool = stack.enter_context(closing(SqliteSpool(folder.spool, settings.spool_size)))
         clicks = stack.enter_context(closing(DuckDbClickStore(folder.clicks, clock)))
-        secrets = SqlSecrets(database)
-        links, domains = stack.enter_context(link_services(settings, database, clock))
-        admin_key = settings.admin_key.get_secret_value() if settings.admin_key else ""
-        authenticator = Authenticator([folder.read_token(), admin_key])
-        services = Services(authenticator, links, domains, StatsService(clicks, links), clock)
+        lookup = stack.enter_context(open_lookup(settings, clock))
+        accounts, safety = sql_account_store(database), sql_safety_store(database)
+        secrets, store = SqlSecrets(database), SqlLinkStore(database)
+        with needed_to_start(folder.links):
+            screen = TargetScreen(safety, lookup, settings.google_outage == "refuse", clock)
+        links = stack.enter_context(link_services(settings, database, screen, clock))
+        services = _services(settings, accounts, safety, links, screen, clicks, clock)
+        rate = settings.recheck_rate
+        rechecker = Rechecker(safety, store, lookup, rate, clock) if lookup else None
         ingestion = Ingestion(spool, Enricher(secrets, clock), clicks)
+        proxies = TrustedProxies(settings.trusted_proxies)
         yield Admin(
-            app=create_app(services, settings.request_timeout),
+            app=create_app(services, proxies, settings.request_timeout, settings.anonymous),
+            users=services.users,
+            click_jobs=ClickJobs(ingestion, clicks, store, rechecker, clock),
+            archiving=Archiving(store, settings.archive_after, clock),
+            housekeeping=Housekeeping(SqlChangeFeed(database), secrets, clock),
+            retention=Retention(accounts, safety, settings.audit_retention, clock),
+            feeds=feed_keeper(settings, safety, clock),
+            rechecker=rechecker,
             folder=folder,
             spool=spool,
             clicks=clicks,
-            click_jobs=ClickJobs(ingestion, clicks, SqlLinkStore(database), clock),
-            archiving=Archiving(SqlLinkStore(database), settings.archive_after, clock),
-            housekeeping=Housekeeping(SqlChangeFeed(database), secrets, clock),
         )
+
+
+def _services(
+    settings: Settings,
+    accounts: AccountStore,
+    safety: SafetyStore,
+    links: LinkServices,
+    screen: Screen,
+    clicks: ClickStore,
+    clock: Clock,
+) -> Services:
+    folder = DataFolder(settings.data)
+    admin_key = settings.admin_key.get_secret_value() if settings.admin_key else ""
+    return Services(
+        authenticator=Authenticator(accounts, [folder.read_token(), admin_key], clock),
+        # A thread for each, so that a flood of sign-ins does not hold up a password reset.
+        sessions=SessionService(accounts, Passwords(), clock),
+        users=UserService(accounts, Passwords(), clock),
+        roles=RoleService(accounts, clock),
+        keys=KeyService(accounts, clock),
+        audit=AuditService(accounts),
+        link_maker=links.maker,
+        link_reader=links.reader,
+        link_editor=links.editor,
+        domains=links.domains,
+        screen=screen,
+        blocks=BlockService(safety, clock),
+        reports=ReportService(safety, clock),
+        stats=StatsService(clicks, links.reader),
+        clock=clock,
+        setup_token=folder.setup_token(),
+    )

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
+from hopline.caching.blocklist import BlocklistCache
 from hopline.caching.domains import DomainCache
 from hopline.caching.service import LinkCache
 from hopline.caching.sql import SqlChangeFeed, SqlRedirectSource
@@ -18,9 +19,12 @@ from hopline.clicks.spool import SqliteSpool
 from hopline.clock import Clock
 from hopline.edge.answers import Answers
 from hopline.edge.connection import Commons
+from hopline.edge.gates import Gates
+from hopline.edge.lookups import Lookups
+from hopline.edge.onward import Onward
 from hopline.edge.pages import Pages
 from hopline.edge.parsing import HeaderNames
-from hopline.edge.proxies import TrustedProxies
+from hopline.edge.reports import ReportForm
 from hopline.edge.server import EdgeServer, affordable_connections
 from hopline.edge.theme import Theme
 from hopline.edge.visitors import Visitors
@@ -28,6 +32,10 @@ from hopline.edge.visits import Visits
 from hopline.links.sql.domains import SqlDomainStore
 from hopline.links.sql.links import SqlLinkStore
 from hopline.links.uses import Uses
+from hopline.safety.addresses import TrustedProxies
+from hopline.safety.reports import ReportDesk
+from hopline.safety.scanning import ScanLimit
+from hopline.safety.sql import sql_safety_store
 from hopline.settings import Settings
 from hopline.storage.database import Database
 from hopline.storage.folder import DataFolder
@@ -80,16 +88,23 @@ def build_edge(
     settings: Settings, database: Database, spool: BatchSink, places: Places | None, clock: Clock
 ) -> Edge:
     """Starts nothing."""
+    store, safety = SqlLinkStore(database), sql_safety_store(database)
     with needed_to_start("the links database"):
         codes = code_rules(settings, fixed_alphabet(settings, database))
         domains = DomainCache(SqlDomainStore(database), settings.public_url)
+        blocklists = BlocklistCache(safety)
     source, feed = SqlRedirectSource(database), SqlChangeFeed(database)
-    links = LinkCache(source, feed, domains, settings.cache_size, clock)
-    clicks, uses = ClickBuffer(spool), Uses(SqlLinkStore(database), clock)
+    links = LinkCache(source, feed, [domains.reload, blocklists.reload], settings.cache_size, clock)
     proxies, pages = TrustedProxies(settings.trusted_proxies), Pages(Theme(settings.templates))
-    visits = Visits(links, clicks, uses, Visitors(proxies, places), domains, pages, clock)
+    clicks, visitors = ClickBuffer(spool), Visitors(proxies, places)
+    onward = Onward(clicks, visitors, domains)
+    gates = Gates(links, Uses(store, clock), onward, visitors, pages, clock)
+    visits = Visits(links, domains, blocklists, onward, gates, pages, clock)
+    reports = ReportForm(ReportDesk(safety, store, codes, clock), domains, visitors, pages)
+    scans = ScanLimit(settings.scan_rate, settings.scan_burst) if settings.scan_rate else None
+    lookups = Lookups(links, scans, visitors)
     commons = Commons(
-        answer=Answers(links, visits, domains, pages, codes, clock).answer,
+        answer=Answers(links, lookups, visits, reports, domains, pages, codes, clock).answer,
         proxies=proxies,
         max_connections=affordable_connections(settings.max_connections),
         request_timeout=settings.request_timeout,

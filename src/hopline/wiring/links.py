@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 
+from hopline.accounts.passwords import Passwords
 from hopline.clock import Clock
+from hopline.links.checks import LinkChecks
 from hopline.links.creation import LinkCreator
 from hopline.links.domains import DomainService
+from hopline.links.editing import LinkEditor
 from hopline.links.generation.generator import CodeGenerator
 from hopline.links.generation.strategies import CodeSetup
+from hopline.links.making import LinkMaker
 from hopline.links.policy import LinkPolicy
-from hopline.links.service import LinkService
+from hopline.links.ports import Screen
+from hopline.links.quota import CreationQuota
+from hopline.links.reading import LinkReader
 from hopline.links.sql.domains import SqlDomainStore
 from hopline.links.sql.links import SqlLinkStore
 from hopline.settings import Settings
@@ -19,17 +26,31 @@ from hopline.storage.secrets import SqlSecrets
 from hopline.wiring.stores import code_rules, fixed_alphabet, needed_to_start
 
 
+@dataclass(frozen=True)
+class LinkServices:
+    maker: LinkMaker
+    reader: LinkReader
+    editor: LinkEditor
+    domains: DomainService
+
+
 @contextmanager
 def link_services(
-    settings: Settings, database: Database, clock: Clock
-) -> Iterator[tuple[LinkService, DomainService]]:
+    settings: Settings, database: Database, screen: Screen, clock: Clock
+) -> Iterator[LinkServices]:
     with needed_to_start("the links database"):
         alphabet = fixed_alphabet(settings, database)
         key = SqlSecrets(database).secret("codes")
         domains = DomainService(SqlDomainStore(database), settings.public_url, clock)
     store, codes = SqlLinkStore(database), code_rules(settings, alphabet)
     policy = LinkPolicy(settings.redirect_status, settings.default_lifetime, settings.max_lifetime)
+    checks = LinkChecks(policy, screen, Passwords())
+    quota = CreationQuota(settings.create_rate, settings.anonymous_rate, clock)
+    reader = LinkReader(store, domains, codes, screen)
     setup = CodeSetup(alphabet, settings.code_length, key, SqlCounters(database), clock)
     with closing(CodeGenerator(settings.code_strategy, setup)) as generator:
         creator = LinkCreator(store, generator, codes, clock)
-        yield LinkService(store, creator, domains, codes, policy, clock), domains
+        maker = LinkMaker(creator, domains, codes, checks, quota, clock)
+        yield LinkServices(
+            maker, reader, LinkEditor(store, reader, domains, checks, clock), domains
+        )

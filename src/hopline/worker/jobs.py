@@ -1,13 +1,18 @@
 """The worker's jobs. Each blocks, does a bounded piece of work, and says when it is due again."""
 
 import time
+from collections.abc import Sequence
 
+from hopline.accounts.ports import AccountStore
 from hopline.caching.ports import ChangeFeed
 from hopline.clicks.ingestion import MAX_ROUND_BYTES, Ingestion
 from hopline.clicks.ports import ClickStore, Secrets
 from hopline.clock import DAY, HOUR, MINUTE, Clock
 from hopline.links.archive import archive_ended
 from hopline.links.ports import LinkStore
+from hopline.safety.model import Status
+from hopline.safety.ports import SafetyStore
+from hopline.safety.rechecks import Rechecker
 
 SHORT_PAUSE = 0.1
 # The more work a round of clicks was, the longer the next one gathers. Its clicks then share the
@@ -16,6 +21,7 @@ PAUSE_FOR_EACH_SECOND_OF_WORK = 25
 MAX_ROUND_INTERVAL = 2.8
 FEED_RETENTION = HOUR
 FEED_PRUNE_STEP = 10_000
+RECORD_PRUNE_STEP = 1000
 ARCHIVE_STEP = 100
 BATCH_ID_RETENTION = 7 * DAY
 FINISH_PATIENCE = 15.0
@@ -23,8 +29,14 @@ FINISH_PATIENCE = 15.0
 
 class ClickJobs:
     def __init__(
-        self, ingestion: Ingestion, clicks: ClickStore, links: LinkStore, clock: Clock
+        self,
+        ingestion: Ingestion,
+        clicks: ClickStore,
+        links: LinkStore,
+        rechecker: Rechecker | None,
+        clock: Clock,
     ) -> None:
+        self._rechecker = rechecker
         self._ingestion = ingestion
         self._clicks = clicks
         self._links = links
@@ -37,7 +49,7 @@ class ClickJobs:
         size = self._ingestion.store_next()
         self._totals_are_behind |= size > 0
         if self._totals_are_behind:
-            self._clicks.copy_totals(self._links.set_clicks)
+            self._clicks.copy_totals(self._take_totals)
             self._totals_are_behind = False
         if size >= MAX_ROUND_BYTES:
             return 0
@@ -52,6 +64,11 @@ class ClickJobs:
         while self.store_clicks() == 0 and time.monotonic() < deadline:
             pass
         return 0
+
+    def _take_totals(self, totals: Sequence[tuple[int, int]]) -> None:
+        self._links.set_clicks(totals)
+        if self._rechecker:
+            self._rechecker.note_visits(link_id for _, link_id in totals)
 
     def _forget_old_batches(self) -> None:
         """Safe only while the queue is empty, for only then can no old batch come again."""
@@ -71,6 +88,30 @@ class Archiving:
             return DAY
         archived = archive_ended(self._links, self._clock() - self._after, ARCHIVE_STEP)
         return SHORT_PAUSE if archived == ARCHIVE_STEP else min(self._after, MINUTE)
+
+
+class Retention:
+    def __init__(
+        self, accounts: AccountStore, safety: SafetyStore, retention: int, clock: Clock
+    ) -> None:
+        self._accounts = accounts
+        self._safety = safety
+        self._retention = retention
+        self._clock = clock
+
+    def forget_old_records(self) -> float:
+        now, step = self._clock(), RECORD_PRUNE_STEP
+        with self._accounts.writing() as accounts:
+            counts = [
+                accounts.audit.prune("at", now - self._retention, step),
+                accounts.sessions.prune("expires_at", now, step),
+            ]
+        with self._safety.writing() as safety:
+            counts += [
+                safety.reports.prune("created_at", now - self._retention, step, status=status)
+                for status in (Status.BLOCKED, Status.DISMISSED)
+            ]
+        return SHORT_PAUSE if step in counts else HOUR
 
 
 class Housekeeping:

@@ -18,11 +18,15 @@ Job = Callable[[], float]
 
 
 @contextmanager
-def repeating(*jobs: Job) -> Iterator[None]:
-    """Leaving the block waits for the jobs that are in the middle of a run."""
+def repeating(*jobs: Job, patience: float | None = None) -> Iterator[None]:
+    """Leaving the block waits for the jobs that are in the middle of a run.
+
+    With `patience` it waits that many seconds for each, and then leaves it behind.
+    """
     stop = threading.Event()
     threads = [
-        threading.Thread(target=_repeat, args=(job, stop), name=job.__name__) for job in jobs
+        threading.Thread(target=_repeat, args=(job, stop), name=job.__name__, daemon=True)
+        for job in jobs
     ]
     for thread in threads:
         thread.start()
@@ -31,7 +35,7 @@ def repeating(*jobs: Job) -> Iterator[None]:
     finally:
         stop.set()
         for thread in threads:
-            thread.join()
+            thread.join(patience)
 
 
 def run_once(job: Job, outage: Outage | None = None) -> float:

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 import msgspec
 import sqlalchemy as sa
 
+from hopline.accounts.audit import Entry
 from hopline.links.model import DEFAULT_DOMAIN, Domain
-from hopline.links.sql.rows import label
+from hopline.links.sql.rows import labels
 from hopline.storage.database import Database
 from hopline.storage.feed import NO_CODE, FeedWriter, appending
-from hopline.storage.schema import domains, link_labels
+from hopline.storage.records import add_all
+from hopline.storage.schema import audit_log, domains, link_labels
 
 
 class SqlDomainStore:
@@ -36,17 +38,20 @@ class SqlDomainTransaction:
         return _all(self._connection)
 
     def has_links(self, domain_id: int) -> bool:
-        names = [label(archived, domain_id=domain_id) for archived in (False, True)]
+        names = [
+            name for archived in (False, True) for name in labels(archived, None, (), domain_id)
+        ]
         query = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(names))
         return self._connection.scalar(query.limit(1)) is not None
 
-    def put(self, domain: Domain, now: float) -> None:
+    def put(self, domain: Domain, entry: Entry) -> None:
         values = msgspec.structs.asdict(domain)
         if domain.id == DEFAULT_DOMAIN:
             values["host"] = ""
         self._connection.execute(domains.delete().where(domains.c.id == domain.id))
         self._connection.execute(domains.insert(), values)
-        self._feed.record(self._feed.next_position(), now, domain.id, NO_CODE)
+        self._feed.record(self._feed.next_position(), entry.at, domain.id, NO_CODE)
+        add_all(self._connection, audit_log, [entry])
 
 
 def _all(connection: sa.Connection) -> list[Domain]:

@@ -1,20 +1,30 @@
 """Reads and writes links."""
 
 import functools
+from array import array
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
-from hopline.links.listing import Listing, Page
+from hopline.accounts.audit import Entry
+from hopline.links.listing import NO_OWNER, Listing, Page
 from hopline.links.model import Link, LinkKey, Standing
 from hopline.links.sql.listing import select_page
-from hopline.links.sql.rows import labels_of, link_of, row_of, stub_of
+from hopline.links.sql.rows import labels, labels_of, link_of, row_of, stub_of
 from hopline.storage.bulk import compiled, insert_new, padded, placeholders, run_for_each
 from hopline.storage.database import Database
 from hopline.storage.feed import FeedWriter, appending
-from hopline.storage.schema import archived_links, domains, link_counts, link_labels, links
+from hopline.storage.records import add_all
+from hopline.storage.schema import (
+    archived_links,
+    audit_log,
+    domains,
+    link_counts,
+    link_labels,
+    links,
+)
 
 _WITH_CLICKS = sa.select(links, link_counts.c.clicks).outerjoin(
     link_counts, link_counts.c.link_id == links.c.id
@@ -49,6 +59,21 @@ class SqlLinkStore:
     def find(self, key: LinkKey) -> Link | None:
         with self._database.reading() as connection:
             return _find(connection, _WITH_CLICKS, key)
+
+    def find_by_ids(self, link_ids: Collection[int]) -> list[Link]:
+        with self._database.reading() as connection:
+            found = map(link_of, connection.execute(_WITH_CLICKS.where(links.c.id.in_(link_ids))))
+            return [link for link in found if link.standing is Standing.PRESENT]
+
+    def ids_of(self, owner_id: int) -> Sequence[int]:
+        if owner_id == NO_OWNER:
+            unowned = (links.c.owner_id.is_(None), links.c.standing != Standing.DELETED.value)
+            query = sa.select(links.c.id).where(*unowned)
+        else:
+            names = [name for each in (False, True) for name in labels(each, owner_id, (), None)]
+            query = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(names))
+        with self._database.reading() as connection:
+            return array("q", connection.scalars(query))
 
     def select(self, listing: Listing) -> Page:
         with self._database.reading() as connection:
@@ -116,6 +141,9 @@ class SqlLinkTransaction:
         self._relabel(old, new)
         self._announce([new])
 
+    def log(self, entries: Sequence[Entry]) -> None:
+        add_all(self._connection, audit_log, entries)
+
     def _move(self, old: Link, new: Link) -> None:
         if old.standing is Standing.PRESENT:
             self._connection.execute(link_counts.delete().where(link_counts.c.link_id == old.id))
@@ -127,7 +155,7 @@ class SqlLinkTransaction:
             run_for_each(self._connection, _ARCHIVE, [row_of(new)])
 
     def _relabel(self, old: Link, new: Link) -> None:
-        had, has = labels_of(old), labels_of(new)
+        had, has = set(labels_of(old)), set(labels_of(new))
         if lost := had - has:
             is_lost = sa.and_(link_labels.c.link_id == old.id, link_labels.c.label.in_(lost))
             self._connection.execute(link_labels.delete().where(is_lost))
@@ -137,8 +165,8 @@ class SqlLinkTransaction:
         rows = [(link.id, link.clicks) for link in new_links]
         run_for_each(self._connection, _ADD_COUNT, rows)
 
-    def _add_labels(self, labels: Sequence[tuple[str, Link]]) -> None:
-        rows = [(link.id, name, link.created_at, link.clicks) for name, link in labels]
+    def _add_labels(self, labelled: Sequence[tuple[str, Link]]) -> None:
+        rows = [(link.id, name, link.created_at, link.clicks) for name, link in labelled]
         run_for_each(self._connection, _ADD_LABEL, rows)
 
     def _announce(self, written: Sequence[Link]) -> None:

@@ -1,15 +1,16 @@
 """Pages of links, each read from one stretch of an index."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from hopline.links.listing import Cursor, Listing, Page, Sort
-from hopline.links.model import Standing
-from hopline.links.sql.rows import label, link_of
-from hopline.links.texts import fold
+from hopline.links.listing import NO_OWNER, Cursor, Listing, Page, Sort
+from hopline.links.model import DEFAULT_DOMAIN, Standing
+from hopline.links.sql.rows import ARCHIVE_LABEL, labels, link_of
 from hopline.storage.schema import archived_links, link_counts, link_labels, links
+from hopline.texts import fold
 
 # The most links that one step of a search looks at.
 SEARCH_STEP = 10_000
@@ -90,7 +91,10 @@ def _plan(listing: Listing) -> tuple[_Index, sa.Select[Any]]:
     by_clicks, sort = listing.sort is Sort.MOST_CLICKED, listing.sort
     table = archived_links if listing.archived else links
     counted = link_counts.c.link_id == table.c.id
-    if name := label(listing.archived, listing.tag, listing.domain_id):
+    tags = [listing.tag] if listing.tag else []
+    names = labels(listing.archived, listing.owner_id, tags, listing.domain_id)
+    if names or listing.archived:
+        name = names[0] if names else ARCHIVE_LABEL
         value = link_labels.c.clicks if by_clicks else link_labels.c.created_at
         index = _Index(value, link_labels.c.link_id, link_labels.c.label == name, sort)
         source = link_labels.join(table, table.c.id == link_labels.c.link_id)
@@ -104,9 +108,20 @@ def _plan(listing: Listing) -> tuple[_Index, sa.Select[Any]]:
         source = links.outerjoin(link_counts, counted)
     clicks = link_labels.c.clicks if listing.archived else link_counts.c.clicks
     query = sa.select(table, clicks).select_from(source)
-    if listing.domain_id is not None:
-        query = query.where(table.c.domain_id == listing.domain_id)
-    return index, query.where(_holds(table, listing.text)) if listing.text else query
+    return index, query.where(*_conditions(table, listing, names[1:]))
+
+
+def _conditions(table: sa.Table, listing: Listing, other_labels: list[str]) -> Iterator[Condition]:
+    """What the index does not see to."""
+    for name in other_labels:
+        other = link_labels.alias()
+        yield sa.exists().where(other.c.link_id == table.c.id, other.c.label == name)
+    if listing.domain_id == DEFAULT_DOMAIN:
+        yield table.c.domain_id == DEFAULT_DOMAIN
+    if listing.owner_id == NO_OWNER:
+        yield table.c.owner_id.is_(None)
+    if listing.text:
+        yield _holds(table, listing.text)
 
 
 def _holds(table: sa.Table, text: str) -> Condition:

@@ -1,5 +1,6 @@
 """A link as rows of the tables, and back."""
 
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
@@ -7,9 +8,12 @@ import msgspec
 import sqlalchemy as sa
 
 from hopline.links.hostnames import unicode_hostname
-from hopline.links.model import DEFAULT_DOMAIN, Link, Options, Origin, Standing
+from hopline.links.listing import NO_OWNER
+from hopline.links.model import Link, Options, Origin, Standing
 from hopline.links.routing import decode_rules, decode_split
-from hopline.links.texts import fold
+from hopline.texts import fold
+
+ARCHIVE_LABEL = "archive/"
 
 
 def row_of(link: Link) -> tuple[object, ...]:
@@ -83,21 +87,22 @@ def link_of(row: sa.Row[Any]) -> Link:
     )
 
 
-def label(archived: bool, tag: str | None = None, domain_id: int | None = None) -> str | None:
-    """The name in `link_labels` of one list of links. None for the list of all that are in use."""
-    name = f"tag:{fold(tag)}" if tag else f"domain:{domain_id}" if domain_id else ""
-    return f"archive/{name}" if archived else name or None
+def labels(
+    archived: bool, owner_id: int | None, tags: Iterable[str], domain_id: int | None
+) -> list[str]:
+    """The names in `link_labels` of some lists. The operator and the default domain have none."""
+    names = [] if owner_id in (None, NO_OWNER) else [f"owner:{owner_id}"]
+    names += [f"tag:{fold(tag)}" for tag in tags]
+    names += [f"domain:{domain_id}"] if domain_id else []
+    return [ARCHIVE_LABEL + name for name in names] if archived else names
 
 
-def labels_of(link: Link) -> set[str]:
-    """Empty for most links, so that they cost no further rows."""
-    archived = link.standing is Standing.ARCHIVED
-    is_ordinary = not (archived or link.options.tags) and link.domain_id == DEFAULT_DOMAIN
-    if is_ordinary or link.standing is Standing.DELETED:
-        return set()
-    names = [label(archived), label(archived, domain_id=link.domain_id)]
-    names += [label(archived, tag) for tag in link.options.tags]
-    return set(filter(None, names))
+def labels_of(link: Link) -> list[str]:
+    if link.standing is Standing.PRESENT:
+        return labels(False, link.owner_id, link.options.tags, link.domain_id)
+    if link.standing is Standing.DELETED:
+        return []
+    return [ARCHIVE_LABEL, *labels(True, link.owner_id, link.options.tags, link.domain_id)]
 
 
 def _search_text(link: Link) -> str | None:

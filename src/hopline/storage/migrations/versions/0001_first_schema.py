@@ -5,7 +5,15 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from hopline.storage.columns import EXACT_LONG_TEXT, ROW_ID, TABLE_OPTIONS, binary, exact_text
+from hopline.storage.columns import (
+    EXACT_LONG_TEXT,
+    LONG_BINARY,
+    ROW_ID,
+    TABLE_OPTIONS,
+    Json,
+    binary,
+    exact_text,
+)
 
 revision = "0001"
 down_revision = None
@@ -17,6 +25,8 @@ def upgrade() -> None:
     _create_links()
     _create_lists()
     _create_feed()
+    _create_accounts()
+    _create_safety()
     op.create_table(
         "domains",
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
@@ -126,4 +136,114 @@ def _create_feed() -> None:
     )
     # The feed is never empty: a follower finds its place by the last change that it saw.
     op.bulk_insert(changes, [{"position": 0, "made_at": 0.0, "domain_id": 0, "code": ""}])
-    op.bulk_insert(counters, [{"name": "feed", "value": 0}])
+    op.bulk_insert(counters, [{"name": name, "value": 0} for name in ("feed", "blocklist")])
+
+
+def _create_accounts() -> None:
+    _create_records(
+        "users",
+        sa.Column("email", exact_text(254), nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("password_hash", sa.Text, nullable=False),
+        sa.Column("roles", Json, nullable=False),
+        sa.Column("enabled", sa.Boolean, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Index("users_by_email", "email", unique=True),
+    )
+    _create_records(
+        "roles",
+        sa.Column("name", exact_text(64), nullable=False),
+        sa.Column("permissions", Json, nullable=False),
+    )
+    _create_records(
+        "api_keys",
+        sa.Column("user_id", sa.BigInteger),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("digest", binary(32), nullable=False),
+        sa.Column("prefix", sa.Text, nullable=False),
+        sa.Column("permissions", Json),
+        sa.Column("expires_at", sa.Double),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Index("api_keys_by_digest", "digest", unique=True),
+        sa.Index("api_keys_by_user", "user_id", "id"),
+    )
+    _create_records(
+        "sessions",
+        sa.Column("user_id", sa.BigInteger, nullable=False),
+        sa.Column("digest", binary(32), nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sa.Index("sessions_by_digest", "digest", unique=True),
+        sa.Index("sessions_by_user", "user_id"),
+    )
+    _create_records(
+        "audit_log",
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("user_id", sa.BigInteger),
+        sa.Column("key_id", sa.BigInteger),
+        sa.Column("action", exact_text(32), nullable=False),
+        sa.Column("kind", exact_text(32), nullable=False),
+        sa.Column("subject_id", sa.BigInteger),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("changes", Json, nullable=False),
+        sa.Index("audit_log_by_age", "at"),
+        sa.Index("audit_log_by_subject", "subject_id", "id"),
+        sa.Index("audit_log_by_user", "user_id", "id"),
+    )
+
+
+def _create_safety() -> None:
+    _create_records(
+        "blocks",
+        sa.Column("kind", exact_text(32), nullable=False),
+        sa.Column("value", EXACT_LONG_TEXT, nullable=False),
+        sa.Column("remark", sa.Text),
+        sa.Column("enabled", sa.Boolean, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    _create_records(
+        "threat_feeds",
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("edition", sa.Text, nullable=False),
+        sa.Column("entries", sa.BigInteger, nullable=False),
+        sa.Column("changed_at", sa.Double),
+        sa.Column("checked_at", sa.Double),
+        sa.Column("error", sa.Text),
+    )
+    _create_records(
+        "threat_feed_parts",
+        sa.Column("feed_id", sa.BigInteger, nullable=False),
+        sa.Column("hashes", LONG_BINARY, nullable=False),
+        sa.Index("threat_feed_parts_by_feed", "feed_id", "id"),
+    )
+    _create_records(
+        "advisories",
+        sa.Column("link_id", sa.BigInteger, nullable=False),
+        sa.Column("url", sa.Text, nullable=False),
+        sa.Column("source", exact_text(32), nullable=False),
+        sa.Column("threat", exact_text(32), nullable=False),
+        sa.Column("until", sa.Double, nullable=False),
+        sa.Index("advisories_by_link", "link_id"),
+    )
+    _create_records(
+        "unchecked_links",
+        sa.Column("link_id", sa.BigInteger, nullable=False),
+        sa.Index("unchecked_links_by_link", "link_id"),
+    )
+    _create_records(
+        "reports",
+        sa.Column("link_id", sa.BigInteger, nullable=False),
+        sa.Column("short_url", sa.Text, nullable=False),
+        sa.Column("targets", Json, nullable=False),
+        sa.Column("reason", exact_text(32), nullable=False),
+        sa.Column("details", sa.Text, nullable=False),
+        sa.Column("status", exact_text(32), nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Index("reports_by_status", "status", "id"),
+        sa.Index("reports_by_link", "link_id"),
+    )
+
+
+def _create_records(name: str, *parts: sa.schema.SchemaItem) -> None:
+    key = sa.Column("id", ROW_ID, primary_key=True)
+    op.create_table(name, key, *parts, sqlite_autoincrement=True, **TABLE_OPTIONS)

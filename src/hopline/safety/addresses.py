@@ -5,6 +5,7 @@ from ipaddress import IPv4Network, IPv6Network
 from socket import AF_INET, AF_INET6, inet_pton
 
 MAX_HOPS = 32
+_IPV6_NETWORK_BYTES = 8
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 
 
@@ -21,7 +22,12 @@ def pack_address(text: str) -> bytes | None:
         return None
 
 
-class TrustedProxies:
+def network_of(address: bytes) -> bytes:
+    """What one visitor may call their own. With IPv6 that is a whole /64."""
+    return address[:_IPV6_NETWORK_BYTES]
+
+
+class Networks:
     def __init__(self, networks: Iterable[IPv4Network | IPv6Network]) -> None:
         self._ranges: dict[int, list[tuple[bytes, bytes]]] = {0: [], 4: [], 16: []}
         for network in networks:
@@ -30,12 +36,14 @@ class TrustedProxies:
                 first, last = first[-4:], last[-4:]
             self._ranges[len(first)].append((first, last))
 
-    def trusts(self, address: bytes) -> bool:
+    def contain(self, address: bytes) -> bool:
         for first, last in self._ranges[len(address)]:  # noqa: SIM110 - `any` takes twice as long
             if first <= address <= last:
                 return True
         return False
 
+
+class TrustedProxies(Networks):
     def client(self, proxy: bytes, forwarded_for: bytes) -> bytes:
         """The last address outside the trusted ones. Anything left of it is the visitor's claim."""
         hops = forwarded_for.decode("latin-1")
@@ -50,6 +58,6 @@ class TrustedProxies:
             if address is None:
                 break
             client = address
-            if not self.trusts(address):
+            if not self.contain(address):
                 break
         return client

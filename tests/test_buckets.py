@@ -1,5 +1,5 @@
-from hopline.safety import buckets
-from hopline.safety.buckets import Buckets
+from hopline import buckets
+from hopline.buckets import Buckets
 
 
 def drained(now=0):

@@ -2,7 +2,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from hopline.edge.proxies import TrustedProxies, pack_address
+from hopline.safety.addresses import TrustedProxies, pack_address
 
 PROXIES = TrustedProxies(map(ip_network, ["127.0.0.1", "10.0.0.0/8", "fd00::/8"]))
 
@@ -29,4 +29,4 @@ def test_the_client_is_the_last_address_outside_the_trusted_ones(header, client)
 
 
 def test_an_ipv6_address_is_not_trusted_for_starting_like_an_ipv4_network():
-    assert not PROXIES.trusts(pack_address("a00::1"))
+    assert not PROXIES.contain(pack_address("a00::1"))

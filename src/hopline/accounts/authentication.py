@@ -1,0 +1,59 @@
+"""Tells who is calling from the key that they present."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from hopline.accounts.model import OPERATOR, Caller, digest_of
+from hopline.accounts.ports import AccountBooks, AccountStore
+from hopline.accounts.roles import permissions_of
+from hopline.clock import Clock
+
+# Seconds for which a key is believed. A change by this process counts at once.
+MAX_AGE = 0.5
+MAX_REMEMBERED = 10_000
+
+
+class Authenticator:
+    def __init__(self, store: AccountStore, operator_keys: Iterable[str], clock: Clock) -> None:
+        self._store = store
+        self._clock = clock
+        self._operator_digests = {digest_of(key.encode()) for key in operator_keys if key}
+        # With the moment and the store's count of writes from just before each was read.
+        self._known: dict[bytes, tuple[Caller, float, int]] = {}
+
+    async def identify(self, key: bytes) -> Caller | None:
+        digest = digest_of(key)
+        if digest in self._operator_digests:
+            return OPERATOR
+        caller = await self._holder(digest)
+        expires_at = caller.key.expires_at if caller and caller.key else None
+        return None if expires_at is not None and self._clock() >= expires_at else caller
+
+    async def _holder(self, digest: bytes) -> Caller | None:
+        now, writes = time.monotonic(), self._store.writes
+        known = self._known.get(digest)
+        if known and now - known[1] < MAX_AGE and known[2] == writes:
+            return known[0]
+        if caller := await asyncio.to_thread(self._read, digest):
+            if len(self._known) >= MAX_REMEMBERED:
+                self._known.clear()
+            self._known[digest] = (caller, now, writes)
+        return caller
+
+    def _read(self, digest: bytes) -> Caller | None:
+        with self._store.reading() as books:
+            if (key := books.keys.first(digest=digest)) is None:
+                return None
+            owner = OPERATOR if key.user_id is None else caller_for(books, key.user_id)
+        if owner is None:
+            return None
+        scope = owner.permissions if key.permissions is None else key.permissions
+        return replace(owner, key=key, permissions=owner.permissions.intersection(scope))
+
+
+def caller_for(books: AccountBooks, user_id: int) -> Caller | None:
+    user = books.users.first(id=user_id, enabled=True)
+    return None if user is None else Caller(user.id, user.email, permissions_of(books, user.roles))

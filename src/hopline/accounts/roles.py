@@ -1,0 +1,111 @@
+"""What callers can do with roles."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from hopline.accounts.audit import entry_for
+from hopline.accounts.model import Caller, Role
+from hopline.accounts.permissions import (
+    BUILT_IN_ROLES,
+    Permission,
+    Permissions,
+    check_permissions,
+    in_order,
+)
+from hopline.accounts.ports import AccountBooks, AccountStore
+from hopline.clock import Clock
+from hopline.errors import ConflictError, NotFoundError, invalid_field
+from hopline.records import NEW
+from hopline.threads import in_thread
+
+MAX_ROLES = 100
+
+_NAME = re.compile(r"[a-z][-_a-z0-9]{0,39}")
+
+
+class RoleService:
+    """A role is known by its name, which never changes."""
+
+    def __init__(self, store: AccountStore, clock: Clock) -> None:
+        self._store = store
+        self._clock = clock
+
+    @in_thread
+    def all(self, caller: Caller) -> list[Role]:
+        caller.require(Permission.USERS_READ)
+        with self._store.reading() as books:
+            return list(roles_in(books).values())
+
+    @in_thread
+    def get(self, caller: Caller, name: str) -> Role:
+        caller.require(Permission.USERS_READ)
+        with self._store.reading() as books:
+            return _named(books, name)
+
+    @in_thread
+    def add(self, caller: Caller, name: str, permissions: Sequence[str]) -> Role:
+        caller.require(Permission.ROLES_WRITE)
+        if not _NAME.fullmatch(name):
+            raise invalid_field("name", "must be 1 to 40 of a-z, 0-9, - and _, a letter first")
+        role = Role(NEW, name, check_permissions(permissions))
+        caller.require_all(role.permissions, "make this role")
+        with self._store.writing() as books:
+            if name in roles_in(books):
+                raise ConflictError("name is taken.", field="name", code="role_taken")
+            if books.roles.count() >= MAX_ROLES:
+                raise invalid_field("name", f"would be over the limit of {MAX_ROLES} roles")
+            role = books.roles.add(role)
+            self._log(books, caller, role, None, role)
+        return role
+
+    @in_thread
+    def edit(self, caller: Caller, name: str, permissions: Sequence[str]) -> Role:
+        caller.require(Permission.ROLES_WRITE)
+        with self._store.writing() as books:
+            old = _changeable(books, caller, name)
+            new = replace(old, permissions=check_permissions(permissions))
+            caller.require_all(new.permissions, "change this role")
+            books.roles.put(new)
+            self._log(books, caller, new, old, new)
+        return new
+
+    @in_thread
+    def delete(self, caller: Caller, name: str) -> None:
+        caller.require(Permission.ROLES_WRITE)
+        with self._store.writing() as books:
+            role = _changeable(books, caller, name)
+            if holder := next((user for user in books.users.all() if name in user.roles), None):
+                raise ConflictError(f"{holder.email} still has this role.", code="role_in_use")
+            books.roles.delete(id=role.id)
+            self._log(books, caller, role, role, None)
+
+    def _log(
+        self, books: AccountBooks, caller: Caller, role: Role, old: Role | None, new: Role | None
+    ) -> None:
+        books.audit.add(entry_for(caller, self._clock(), "role", (role.id, role.name), old, new))
+
+
+def roles_in(books: AccountBooks) -> dict[str, Role]:
+    built_in = [Role(NEW, name, in_order(granted)) for name, granted in BUILT_IN_ROLES.items()]
+    return {role.name: role for role in [*built_in, *books.roles.all()]}
+
+
+def permissions_of(books: AccountBooks, names: Iterable[str]) -> Permissions:
+    roles = roles_in(books)
+    return frozenset().union(*(roles[name].permissions for name in names if name in roles))
+
+
+def _named(books: AccountBooks, name: str) -> Role:
+    if role := roles_in(books).get(name):
+        return role
+    raise NotFoundError("No role has this name.")
+
+
+def _changeable(books: AccountBooks, caller: Caller, name: str) -> Role:
+    role = _named(books, name)
+    if name in BUILT_IN_ROLES:
+        raise ConflictError("A built-in role cannot be changed.", code="role_built_in")
+    caller.require_all(role.permissions, "change this role")
+    return role

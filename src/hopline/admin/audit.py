@@ -1,0 +1,75 @@
+"""The routes for the audit log."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from typing_extensions import TypedDict
+
+from hopline.accounts.audit import Entry
+from hopline.admin.fields import as_id, as_time, as_time_if_any
+from hopline.admin.paging import Listed, PageParameters, listed
+from hopline.admin.services import App, Calling
+from hopline.records import check_id
+
+router = APIRouter(tags=["audit"])
+
+
+class AuditParameters(PageParameters):
+    kind: Literal["link", "domain", "block", "report", "user", "role", "key"] | None = None
+    subject_id: str = ""
+    user_id: str = ""
+
+    def fields(self) -> dict[str, object]:
+        ids = {"subject_id": self.subject_id, "user_id": self.user_id}
+        kind = {"kind": self.kind} if self.kind else {}
+        return {**kind, **{name: check_id(text, name) for name, text in ids.items() if text}}
+
+
+class EntryView(TypedDict):
+    id: str
+    at: datetime
+    actor: str
+    user_id: str | None
+    key_id: str | None
+    action: str
+    kind: str
+    subject_id: str | None
+    subject: str
+    changes: dict[str, dict[str, Any]]
+
+
+@router.get("/audit")
+async def list_entries(
+    app: App, caller: Calling, query: Annotated[AuditParameters, Query()]
+) -> Listed[EntryView]:
+    return listed(await app.audit.page(caller, query.paging, **query.fields()), _view)
+
+
+@router.get("/audit/{entry_id}")
+async def get_entry(app: App, caller: Calling, entry_id: str) -> EntryView:
+    return _view(await app.audit.get(caller, entry_id))
+
+
+def _view(entry: Entry) -> EntryView:
+    return {
+        "id": str(entry.id),
+        "at": as_time(entry.at),
+        "actor": entry.actor,
+        "user_id": as_id(entry.user_id),
+        "key_id": as_id(entry.key_id),
+        "action": entry.action,
+        "kind": entry.kind,
+        "subject_id": as_id(entry.subject_id),
+        "subject": entry.subject,
+        "changes": {
+            field: {side: _as_in_the_api(field, value) for side, value in change.items()}
+            for field, change in entry.changes.items()
+        },
+    }
+
+
+def _as_in_the_api(field: str, value: Any) -> object:
+    if field.endswith("_at"):
+        return as_time_if_any(value)
+    return as_id(value) if field.endswith("_id") else value

@@ -1,0 +1,102 @@
+"""The routes for the blocklist and the threat feeds."""
+
+from datetime import datetime
+from typing import Literal, NotRequired
+
+from fastapi import APIRouter, Response
+from pydantic import with_config
+from typing_extensions import TypedDict
+
+from hopline.admin.fields import STRICT, as_time, as_time_if_any
+from hopline.admin.paging import Listed, Paged, listed, on_one_page
+from hopline.admin.services import App, Calling
+from hopline.safety.model import Block, BlockKind, Feed
+
+router = APIRouter(tags=["blocks"])
+
+Kind = Literal["domain", "prefix", "url"]
+
+
+@with_config(STRICT)
+class NewBlock(TypedDict):
+    kind: Kind
+    value: str
+    remark: NotRequired[str | None]
+    enabled: NotRequired[bool]
+
+
+@with_config(STRICT)
+class BlockChanges(TypedDict, total=False):
+    kind: Kind
+    value: str
+    remark: str | None
+    enabled: bool
+
+
+class BlockView(TypedDict):
+    id: str
+    kind: BlockKind
+    value: str
+    remark: str | None
+    enabled: bool
+    created_at: datetime
+
+
+class FeedView(TypedDict):
+    name: str
+    entries: int
+    changed_at: datetime | None
+    checked_at: datetime | None
+    error: str | None
+
+
+@router.post("/blocks", status_code=201)
+async def add_block(app: App, caller: Calling, block: NewBlock) -> BlockView:
+    return _view(await app.blocks.add(caller, block))
+
+
+@router.get("/blocks")
+async def list_blocks(app: App, caller: Calling, query: Paged) -> Listed[BlockView]:
+    return listed(await app.blocks.page(caller, query.paging), _view)
+
+
+@router.get("/blocks/{block_id}")
+async def get_block(app: App, caller: Calling, block_id: str) -> BlockView:
+    return _view(await app.blocks.get(caller, block_id))
+
+
+@router.patch("/blocks/{block_id}")
+async def edit_block(app: App, caller: Calling, block_id: str, changes: BlockChanges) -> BlockView:
+    return _view(await app.blocks.edit(caller, block_id, changes))
+
+
+@router.delete("/blocks/{block_id}", status_code=204)
+async def delete_block(app: App, caller: Calling, block_id: str) -> Response:
+    await app.blocks.delete(caller, block_id)
+    return Response(status_code=204)
+
+
+@router.get("/feeds")
+async def list_feeds(app: App, caller: Calling) -> Listed[FeedView]:
+    return on_one_page(map(_feed_view, await app.blocks.feeds(caller)))
+
+
+def _view(block: Block) -> BlockView:
+    return {
+        "id": str(block.id),
+        "kind": block.kind,
+        "value": block.value,
+        "remark": block.remark,
+        "enabled": block.enabled,
+        "created_at": as_time(block.created_at),
+    }
+
+
+def _feed_view(feed: Feed) -> FeedView:
+    return {
+        "name": feed.name,
+        "entries": feed.entries,
+        "changed_at": as_time_if_any(feed.changed_at),
+        "checked_at": as_time_if_any(feed.checked_at),
+        "error": feed.error,
+    }

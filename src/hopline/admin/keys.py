@@ -1,0 +1,75 @@
+"""The routes for API keys."""
+
+from datetime import datetime
+from typing import Required
+
+from fastapi import APIRouter, Response
+from pydantic import with_config
+from typing_extensions import TypedDict
+
+from hopline.accounts.keys import KeyRequest
+from hopline.accounts.model import Key
+from hopline.accounts.permissions import Permission
+from hopline.admin.fields import STRICT, Moment, Names, as_id, as_time, as_time_if_any
+from hopline.admin.paging import Listed, Paged, listed
+from hopline.admin.services import App, Calling
+
+router = APIRouter(tags=["keys"])
+
+
+@with_config(STRICT)
+class NewKey(TypedDict, total=False):
+    """What is left out is as the calling key has it."""
+
+    name: Required[str]
+    user_id: str | None
+    permissions: Names | None
+    expires_at: Moment | None
+
+
+class KeyView(TypedDict):
+    id: str
+    name: str
+    prefix: str
+    user_id: str | None
+    permissions: tuple[Permission, ...] | None
+    expires_at: datetime | None
+    created_at: datetime
+
+
+class NewKeyView(KeyView):
+    key: str
+
+
+@router.post("/keys", status_code=201)
+async def add_key(app: App, caller: Calling, request: NewKey) -> NewKeyView:
+    key, secret = await app.keys.add(caller, KeyRequest(**request))
+    return {**_view(key), "key": secret}
+
+
+@router.get("/keys")
+async def list_keys(app: App, caller: Calling, query: Paged) -> Listed[KeyView]:
+    return listed(await app.keys.page(caller, query.paging), _view)
+
+
+@router.get("/keys/{key_id}")
+async def get_key(app: App, caller: Calling, key_id: str) -> KeyView:
+    return _view(await app.keys.get(caller, key_id))
+
+
+@router.delete("/keys/{key_id}", status_code=204)
+async def revoke_key(app: App, caller: Calling, key_id: str) -> Response:
+    await app.keys.revoke(caller, key_id)
+    return Response(status_code=204)
+
+
+def _view(key: Key) -> KeyView:
+    return {
+        "id": str(key.id),
+        "name": key.name,
+        "prefix": key.prefix,
+        "user_id": as_id(key.user_id),
+        "permissions": key.permissions,
+        "expires_at": as_time_if_any(key.expires_at),
+        "created_at": as_time(key.created_at),
+    }

@@ -1,0 +1,75 @@
+"""The routes for the moderators' queue of abuse reports."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import Field, with_config
+from typing_extensions import TypedDict
+
+from hopline.admin.fields import STRICT, as_time
+from hopline.admin.paging import Listed, PageParameters, listed
+from hopline.admin.services import App, Calling
+from hopline.safety.model import BlockKind, Reason, Report, Status
+
+router = APIRouter(tags=["reports"])
+
+
+class ReportParameters(PageParameters):
+    status: Status = Status.OPEN
+
+
+@with_config(STRICT)
+class Blocking(TypedDict, total=False):
+    kind: Annotated[Literal["url", "domain"], Field(description="By default, url.")]
+    url: Annotated[str, Field(description="One of the targets. By default, all.")]
+
+
+class ReportView(TypedDict):
+    id: str
+    link_id: str
+    short_url: str
+    targets: tuple[str, ...]
+    reason: Reason
+    details: str
+    status: Status
+    created_at: datetime
+
+
+@router.get("/reports")
+async def list_reports(
+    app: App, caller: Calling, query: Annotated[ReportParameters, Query()]
+) -> Listed[ReportView]:
+    return listed(await app.reports.page(caller, query.paging, query.status), _view)
+
+
+@router.get("/reports/{report_id}")
+async def get_report(app: App, caller: Calling, report_id: str) -> ReportView:
+    return _view(await app.reports.get(caller, report_id))
+
+
+@router.post("/reports/{report_id}/block")
+async def block_reported(
+    app: App, caller: Calling, report_id: str, blocking: Blocking | None = None
+) -> ReportView:
+    blocking = blocking or Blocking()
+    kind = BlockKind(blocking.get("kind", "url"))
+    return _view(await app.reports.block(caller, report_id, kind, blocking.get("url")))
+
+
+@router.post("/reports/{report_id}/dismiss")
+async def dismiss_report(app: App, caller: Calling, report_id: str) -> ReportView:
+    return _view(await app.reports.dismiss(caller, report_id))
+
+
+def _view(report: Report) -> ReportView:
+    return {
+        "id": str(report.id),
+        "link_id": str(report.link_id),
+        "short_url": report.short_url,
+        "targets": report.targets,
+        "reason": report.reason,
+        "details": report.details,
+        "status": report.status,
+        "created_at": as_time(report.created_at),
+    }

@@ -1,0 +1,90 @@
+"""The routes for users."""
+
+from datetime import datetime
+from typing import Annotated, NotRequired
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field, with_config
+from typing_extensions import TypedDict
+
+from hopline.accounts.model import User
+from hopline.admin.fields import STRICT, Names, as_time
+from hopline.admin.paging import Listed, PageParameters, listed
+from hopline.admin.services import App, Calling
+
+router = APIRouter(tags=["users"])
+
+
+@with_config(STRICT)
+class NewUser(TypedDict):
+    email: str
+    name: str
+    password: str
+    roles: NotRequired[Annotated[Names, Field(description="By default, member.")]]
+
+
+@with_config(STRICT)
+class UserChanges(TypedDict, total=False):
+    email: str
+    name: str
+    password: str
+    roles: Names
+    enabled: Annotated[bool, Field(description="False ends their keys and sign-ins for good.")]
+    disable_links: Annotated[bool, Field(description="Also disables all links that they own.")]
+
+
+class UserParameters(PageParameters):
+    email: str = ""
+
+
+class UserView(TypedDict):
+    id: str
+    email: str
+    name: str
+    roles: tuple[str, ...]
+    enabled: bool
+    created_at: datetime
+
+
+@router.post("/users", status_code=201)
+async def add_user(app: App, caller: Calling, user: NewUser) -> UserView:
+    return _view(await app.users.add(caller, user))
+
+
+@router.get("/users")
+async def list_users(
+    app: App, caller: Calling, query: Annotated[UserParameters, Query()]
+) -> Listed[UserView]:
+    return listed(await app.users.page(caller, query.paging, query.email), _view)
+
+
+@router.get("/users/{user_id}")
+async def get_user(app: App, caller: Calling, user_id: str) -> UserView:
+    return _view(await app.users.get(caller, user_id))
+
+
+@router.patch("/users/{user_id}")
+async def edit_user(app: App, caller: Calling, user_id: str, changes: UserChanges) -> UserView:
+    if disables_links := changes.pop("disable_links", False):
+        app.link_editor.allow_disabling_all(caller)
+    user = await app.users.edit(caller, user_id, changes)
+    if disables_links:
+        await app.link_editor.disable_all(caller, user.id)
+    return _view(user)
+
+
+@router.delete("/users/{user_id}", status_code=204)
+async def delete_user(app: App, caller: Calling, user_id: str) -> Response:
+    await app.users.delete(caller, user_id)
+    return Response(status_code=204)
+
+
+def _view(user: User) -> UserView:
+    return {
+        "id": str(user.id),
+        "email": user.email,
+        "name": user.name,
+        "roles": user.roles,
+        "enabled": user.enabled,
+        "created_at": as_time(user.created_at),
+    }

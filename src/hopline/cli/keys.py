@@ -1,0 +1,53 @@
+"""The commands for API keys."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from hopline.cli.options import Data, Json
+from hopline.cli.records import every, member, show
+from hopline.cli.times import parse_time
+from hopline.cli.users import id_of
+from hopline.logs import printable
+
+app = typer.Typer(help="Manage API keys.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument(help="What the key is for.")],
+    user: Annotated[
+        str | None, typer.Option(metavar="EMAIL", help="Its owner.", show_default="you")
+    ] = None,
+    permissions: Annotated[
+        list[str] | None, typer.Option("--permission", help="Narrows the key. May be repeated.")
+    ] = None,
+    expires_at: Annotated[
+        str | None, typer.Option(parser=parse_time, metavar="TIME", help="When the key ends.")
+    ] = None,
+    as_json: Json = False,
+    data: Data = None,
+) -> None:
+    """Make a key and print it, this once."""
+    from hopline.cli.client import call_api
+
+    owner = None if user is None else id_of(data, user)
+    body = {"name": name, "user_id": owner, "permissions": permissions, "expires_at": expires_at}
+    key = call_api(data, "POST", "/keys", body=body)
+    typer.echo(json.dumps(key) if as_json else printable(key["key"]))
+
+
+@app.command("list")
+def list_keys(as_json: Json = False, data: Data = None) -> None:
+    """List the keys that you may see."""
+    columns = ("id", "name", "prefix", "user_id", "permissions", "expires_at")
+    show(every(data, "/keys"), columns, as_json)
+
+
+@app.command()
+def delete(key_id: Annotated[str, typer.Argument(metavar="ID")], data: Data = None) -> None:
+    """Revoke a key."""
+    from hopline.cli.client import call_api
+
+    call_api(data, "DELETE", member("/keys", key_id))

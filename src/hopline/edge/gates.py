@@ -1,0 +1,99 @@
+"""Answers a visit to a link with a password or a click limit."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from hopline.caching.service import LinkCache
+from hopline.clock import Clock
+from hopline.edge.later import Later
+from hopline.edge.messages import ONLY_FORMS, READS, Reply, Request, Response
+from hopline.edge.onward import Onward
+from hopline.edge.pages import Notice, Pages
+from hopline.edge.redirects import UNCACHED_HEADS
+from hopline.edge.visitors import Visitors, is_prefetch
+from hopline.errors import LimitedError
+from hopline.links.model import LinkKey
+from hopline.links.redirects import Redirect
+from hopline.links.uses import Use, Uses
+from hopline.safety.guesses import PasswordGuard
+
+# Answers the visit from the start, with the link as it is by then.
+Again = Callable[[Request, LinkKey, Reply], Awaitable[None]]
+
+
+class Gates:
+    def __init__(
+        self,
+        links: LinkCache,
+        uses: Uses,
+        onward: Onward,
+        visitors: Visitors,
+        pages: Pages,
+        clock: Clock,
+    ) -> None:
+        self._links = links
+        self._uses = uses
+        self._onward = onward
+        self._visitors = visitors
+        self._pages = pages
+        self._clock = clock
+        self._guard = PasswordGuard(clock)
+        self._later = Later(pages, "admitting visitors to links with a password or a limit")
+
+    def answer(
+        self, request: Request, key: LinkKey, link: Redirect, again: Again, reply: Reply
+    ) -> None:
+        terms = link.terms
+        if request.method == b"POST":
+            if terms.password_hash in (None, request.passed_hash):
+                step = partial(self._admit, request, key, link, 303)
+            else:
+                step = partial(self._check_password, request, key, link, again)
+            self._later.run(step, request, reply)
+        elif request.method not in READS:
+            reply(ONLY_FORMS)
+        elif terms.password_hash:
+            reply(self._pages.password(request, self._onward.own_address(request, key, link)))
+        elif self._is_a_person_arriving(request):
+            self._later.run(partial(self._admit, request, key, link, terms.status), request, reply)
+        else:
+            reply(self._pages.continue_form(request, self._onward.own_address(request, key, link)))
+
+    def _is_a_person_arriving(self, request: Request) -> bool:
+        if request.method != b"GET" or request.wants_preview or is_prefetch(request):
+            return False
+        return not self._visitors.of(request).is_bot()
+
+    async def _check_password(
+        self, request: Request, key: LinkKey, link: Redirect, again: Again, reply: Reply
+    ) -> None:
+        password_hash, network = link.terms.password_hash, self._visitors.of(request).network()
+        assert password_hash
+        password = request.form.get("password", "")
+        try:
+            is_right = await self._guard.admits(link.link_id, network, password_hash, password)
+            wait = 0
+        except LimitedError as limit:
+            is_right, wait = False, limit.retry_after
+        if is_right:
+            # The check may have waited for seconds, in which the link may have changed or ended.
+            request.passed_hash = password_hash
+            await again(request, key, reply)
+        else:
+            action = self._onward.own_address(request, key, link)
+            reply(self._pages.password_refused(request, action, wait))
+
+    async def _admit(
+        self, request: Request, key: LinkKey, link: Redirect, status: int, reply: Reply
+    ) -> None:
+        if request.abandoned:
+            return
+        if link.terms.has_limit:
+            use = await self._uses.spend(key, link.link_id)
+            if use is not Use.GRANTED:
+                self._links.forget(key)
+            if use is Use.DENIED:
+                reply(self._pages.notice(Notice.ended, request))
+                return
+        self._onward.count(request, link, self._clock())
+        reply(Response(UNCACHED_HEADS[status] + self._onward.target(request, link)))

@@ -1,0 +1,46 @@
+"""Where a visitor goes from a link, and the click that this is."""
+
+from urllib.parse import urlsplit
+
+from hopline.caching.domains import DomainCache
+from hopline.clicks.buffer import ClickBuffer
+from hopline.edge.messages import Request, Response
+from hopline.edge.redirects import UNCACHED_HEADS, cacheable_head
+from hopline.edge.visitors import Visitors
+from hopline.links.model import LinkKey
+from hopline.links.redirects import Redirect, with_query
+
+
+class Onward:
+    def __init__(self, clicks: ClickBuffer, visitors: Visitors, domains: DomainCache) -> None:
+        self._record = clicks.record
+        self._visitors = visitors
+        self._domains = domains
+
+    def count(self, request: Request, link: Redirect, now: float) -> None:
+        headers = request.headers
+        agent, referrer = headers.get("user-agent", b""), headers.get("referer", b"")
+        self._record((now, link.link_id, self._visitors.address(request), agent, referrer))
+
+    def redirect(self, request: Request, link: Redirect, now: float) -> Response:
+        terms = link.terms
+        if terms.routing or terms.forwards_query:
+            return Response(UNCACHED_HEADS[terms.status] + self.target(request, link))
+        if terms.cache_seconds:
+            seconds = min(terms.cache_seconds, link.expires_at - now)
+            return Response(cacheable_head(terms.status, seconds) + link.url)
+        return Response(UNCACHED_HEADS[terms.status] + link.url)
+
+    def target(self, request: Request, link: Redirect) -> bytes:
+        routing = link.terms.routing
+        url = (routing and routing.choose(self._visitors.of(request), link.link_id)) or link.url
+        return with_query(url, request.query.encode()) if link.terms.forwards_query else url
+
+    def own_address(
+        self, request: Request, key: LinkKey, link: Redirect, with_host: bool = False
+    ) -> str:
+        """Where a page's button leads: the short link, with a query that it would forward."""
+        short_url = self._domains.site.short_url(*key)
+        address = short_url if with_host else urlsplit(short_url).path
+        query = request.query if link.terms.forwards_query else ""
+        return f"{address}?{query}" if query else address

@@ -1,0 +1,116 @@
+"""What it takes for a caller to get new links."""
+
+from collections.abc import Sequence
+
+from hopline.accounts.model import ANONYMOUS, Caller
+from hopline.accounts.permissions import Permission
+from hopline.clock import Clock
+from hopline.errors import HoplineError, invalid_field
+from hopline.links.checks import LinkChecks, objection, without_password
+from hopline.links.codes import CodeRules
+from hopline.links.creation import Creation, LinkCreator, Order, Outcome
+from hopline.links.domains import DomainService
+from hopline.links.grouping import GroupCommit
+from hopline.links.model import Draft, Options, State, fingerprint
+from hopline.links.quota import CreationQuota
+from hopline.links.site import Site
+
+MAX_BATCH = 1000
+
+
+class LinkMaker:
+    def __init__(
+        self,
+        creator: LinkCreator,
+        domains: DomainService,
+        codes: CodeRules,
+        checks: LinkChecks,
+        quota: CreationQuota,
+        clock: Clock,
+    ) -> None:
+        self._creations = GroupCommit(creator.create)
+        self._domains = domains
+        self._codes = codes
+        self._checks = checks
+        self._quota = quota
+        self._clock = clock
+
+    async def create(self, caller: Caller, draft: Draft) -> Creation:
+        [outcome] = await self.create_many(caller, [draft])
+        if isinstance(outcome, HoplineError):
+            raise outcome
+        return outcome
+
+    async def create_many(
+        self, caller: Caller, drafts: Sequence[Draft | HoplineError]
+    ) -> list[Outcome]:
+        """Each draft succeeds or fails by itself. An error among the drafts keeps its place."""
+        caller.require(Permission.LINKS_WRITE)
+        self._quota.spend(caller, len(drafts))
+        checked = await self._orders(caller, drafts)
+        screening = await self._checks.screen.examine(
+            url for order in checked if isinstance(order, Order) for url in order.options.targets
+        )
+        if screening.refused or screening.unknown:
+            checked = [
+                (isinstance(order, Order) and objection(order.options, screening)) or order
+                for order in checked
+            ]
+        orders = [order for order in checked if isinstance(order, Order)]
+        stored = await self._creations.submit(orders) if orders else []
+        if screening.unknown:
+            links = (each.link for each in stored if isinstance(each, Creation))
+            await self._checks.follow_up(links, screening)
+        outcomes = iter(stored)
+        return [next(outcomes) if isinstance(order, Order) else order for order in checked]
+
+    async def _orders(
+        self, caller: Caller, drafts: Sequence[Draft | HoplineError]
+    ) -> list[Order | HoplineError]:
+        site, is_alone = await self._domains.current(), len(drafts) == 1
+        checked: list[Order | HoplineError] = []
+        for draft in drafts:
+            if isinstance(draft, HoplineError):
+                checked.append(draft)
+                continue
+            try:
+                checked.append(await self._order(caller, draft, site, is_alone))
+            except HoplineError as error:
+                checked.append(error)
+        return checked
+
+    async def _order(self, caller: Caller, draft: Draft, site: Site, is_alone: bool) -> Order:
+        if caller.user_id == ANONYMOUS.user_id:
+            _refuse_all_but_the_target(draft)
+        domain_id, length = site.check_domain(draft.domain).id, draft.code_length
+        code, choices, policy = self._code(draft), draft.choices, self._checks.policy
+        if "password" in choices:
+            # Checked first, so that a batch of bad links does not wait for its hashes.
+            policy.new(without_password(choices), site)
+            choices = await self._checks.with_hash(choices)
+        sent, now = policy.new(choices, site), self._clock()
+        is_shared = draft.reuse and code is None and _can_be_shared(sent, now)
+        mark = fingerprint(caller.user_id, domain_id, length, sent) if is_shared else None
+        options = policy.with_lifetime(sent, now)
+        return Order(caller, domain_id, code, length, options, mark, is_alone)
+
+    def _code(self, draft: Draft) -> str | None:
+        if draft.code_length is not None:
+            if draft.code is not None:
+                raise invalid_field("code_length", "cannot go with a code of your own")
+            self._codes.check_length(draft.code_length)
+        return None if draft.code is None else self._codes.check_custom(draft.code)
+
+
+def _refuse_all_but_the_target(draft: Draft) -> None:
+    """A code can imitate a brand, and most options can hide a target from moderators."""
+    given = {"code": draft.code, "code_length": draft.code_length, "domain": draft.domain}
+    for name, value in (given | dict(draft.choices)).items():
+        if name != "url" and value is not None:
+            raise invalid_field(name, "needs an account")
+
+
+def _can_be_shared(options: Options, now: float) -> bool:
+    if options.password_hash or options.max_clicks:
+        return False
+    return options.state(now) in (State.ACTIVE, State.SCHEDULED)

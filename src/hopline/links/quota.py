@@ -1,0 +1,35 @@
+"""Limits how fast links are made."""
+
+from hopline.accounts.model import ANONYMOUS, Caller
+from hopline.buckets import Buckets, Limit, charge
+from hopline.clock import MINUTE, Clock
+from hopline.errors import InvalidError
+
+# Several users may share an office's address.
+USERS_OF_AN_ADDRESS = 5
+
+
+class CreationQuota:
+    def __init__(self, rate: int, anonymous_rate: int, clock: Clock) -> None:
+        """`rate` is for a second, or 0 for no limit. `anonymous_rate` is for a minute."""
+        self._rate = rate
+        self._clock = clock
+        self._anonymous = Buckets(anonymous_rate, MINUTE / anonymous_rate)
+        if rate:
+            shared_rate = USERS_OF_AN_ADDRESS * rate
+            self._by_user = Buckets(2 * rate, 1 / rate)
+            self._by_network = Buckets(2 * shared_rate, 1 / shared_rate)
+
+    def spend(self, caller: Caller, links: int) -> None:
+        limits: list[Limit] = []
+        if caller.user_id == ANONYMOUS.user_id:
+            limits.append((self._anonymous, caller.network))
+        if self._rate:
+            if links > 2 * self._rate:
+                raise InvalidError(
+                    f"links can never fit the rate limit. Send at most {2 * self._rate} at once.",
+                    field="links",
+                    code="over_rate_limit",
+                )
+            limits += [(self._by_user, caller.user_id), (self._by_network, caller.network)]
+        charge(limits, self._clock(), links)

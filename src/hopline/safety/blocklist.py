@@ -1,0 +1,89 @@
+"""All that is blocked at one moment: blocks, threat feeds and Google's advisories."""
+
+from collections.abc import Iterable, Mapping
+
+from hopline.links.canonical import canonical_url, host_and_parents
+from hopline.safety.hashes import HashSet, hash_of
+from hopline.safety.model import Advisory, Block, BlockKind, Finding, Source
+from hopline.safety.ports import SafetyStore
+
+_BY_BLOCK = Finding(Source.BLOCKLIST)
+_BY_FEED = Finding(Source.FEED)
+
+
+class Blocklist:
+    def __init__(
+        self,
+        version: int,
+        blocks: Iterable[Block],
+        feeds: Mapping[str, HashSet],
+        advisories: Iterable[Advisory],
+    ) -> None:
+        self.version = version
+        self.feeds = feeds  # by edition
+        self._domains: set[str] = set()
+        self._urls: set[str] = set()
+        self._prefixes: dict[str, list[str]] = {}
+        for block in blocks:
+            self._add(block)
+        self._advisories = {
+            "".join(canonical_url(each.url)): Finding(each.source, each.threat, each.until)
+            for each in sorted(advisories, key=lambda advisory: advisory.until)
+        }
+        self.is_empty = not (
+            self._domains or self._urls or self._prefixes or feeds or self._advisories
+        )
+        # What a target that has passed is marked with. 0 is also the mark of one never checked.
+        self.stamp = 0 if self.is_empty else version
+
+    def find(self, url: str, now: float) -> Finding | None:
+        """`url` is as the URL standard serialises it."""
+        if self.is_empty:
+            return None
+        host, rest = canonical_url(url)
+        hosts, whole = host_and_parents(host), host + rest
+        if whole in self._urls or not self._domains.isdisjoint(hosts):
+            return _BY_BLOCK
+        if any(map(rest.startswith, self._prefixes.get(host, ()))):
+            return _BY_BLOCK
+        if self.feeds:
+            # A feed's hosts have two labels at least, so the last label alone is not looked up.
+            for number in map(hash_of, (whole, *(hosts[:-1] or hosts))):
+                for feed in self.feeds.values():
+                    if number in feed:
+                        return _BY_FEED
+        finding = self._advisories.get(whole)
+        return finding if finding and now < finding.until else None
+
+    def find_any(self, urls: Iterable[str], now: float) -> Finding | None:
+        for url in urls:
+            if finding := self.find(url, now):
+                return finding
+        return None
+
+    def _add(self, block: Block) -> None:
+        if block.kind is BlockKind.DOMAIN:
+            self._domains.add(block.value)
+            return
+        host, rest = canonical_url(block.value)
+        if block.kind is BlockKind.URL:
+            self._urls.add(host + rest)
+        else:
+            # The canonical form drops an empty query, but a prefix may well end in "?".
+            ends_in_mark = block.value.endswith("?") and "?" not in rest
+            self._prefixes.setdefault(host, []).append(rest + "?" * ends_in_mark)
+
+
+def read_blocklist(store: SafetyStore, known: Blocklist | None = None) -> Blocklist:
+    """Keeps what has not changed. A change during the read brings another version."""
+    with store.reading() as books:
+        version = books.version()
+        if known and known.version == version:
+            return known
+        feeds = {}
+        for feed in books.feeds.all():
+            if known and feed.edition in known.feeds:
+                feeds[feed.edition] = known.feeds[feed.edition]
+            elif parts := books.feed_parts.all(feed_id=feed.id):
+                feeds[feed.edition] = HashSet([part.hashes for part in parts])
+        return Blocklist(version, books.blocks.all(enabled=True), feeds, books.advisories.all())

@@ -1,0 +1,122 @@
+"""What callers can do with the blocklist."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from hopline.accounts.audit import entry_for
+from hopline.accounts.model import Caller
+from hopline.accounts.permissions import Permission
+from hopline.clock import Clock
+from hopline.errors import ConflictError, invalid_field
+from hopline.links.canonical import canonical_url
+from hopline.links.site import hostname_of, parse_host
+from hopline.links.targets import parse_target
+from hopline.records import NEW, Paging, RecordPage, page_of, with_id
+from hopline.safety.model import Block, BlockKind, Feed
+from hopline.safety.ports import SafetyBooks, SafetyStore
+from hopline.texts import check_text
+from hopline.threads import in_thread
+
+# Every edge reads them all after a change. A longer list belongs in a threat feed.
+MAX_BLOCKS = 20_000
+MAX_REMARK_LENGTH = 1000
+
+
+class BlockService:
+    def __init__(self, store: SafetyStore, clock: Clock) -> None:
+        self._store = store
+        self._clock = clock
+
+    @in_thread
+    def page(self, caller: Caller, paging: Paging) -> RecordPage[Block]:
+        caller.require(Permission.BLOCKS_READ)
+        with self._store.reading() as books:
+            return page_of(books.blocks, paging)
+
+    @in_thread
+    def get(self, caller: Caller, block_id: str) -> Block:
+        caller.require(Permission.BLOCKS_READ)
+        with self._store.reading() as books:
+            return with_id(books.blocks, block_id, "block")
+
+    @in_thread
+    def feeds(self, caller: Caller) -> list[Feed]:
+        caller.require(Permission.BLOCKS_READ)
+        with self._store.reading() as books:
+            return books.feeds.all()
+
+    @in_thread
+    def add(self, caller: Caller, fields: Mapping[str, Any]) -> Block:
+        caller.require(Permission.BLOCKS_WRITE)
+        now = self._clock()
+        block = checked(Block(NEW, BlockKind.URL, "", None, True, now), fields)
+        with self._store.writing() as books:
+            _refuse_twin(books, block)
+            return save(books, caller, None, block, now)
+
+    @in_thread
+    def edit(self, caller: Caller, block_id: str, fields: Mapping[str, Any]) -> Block:
+        caller.require(Permission.BLOCKS_WRITE)
+        with self._store.writing() as books:
+            old = with_id(books.blocks, block_id, "block")
+            new = checked(old, fields)
+            _refuse_twin(books, new)
+            return old if new == old else save(books, caller, old, new, self._clock())
+
+    @in_thread
+    def delete(self, caller: Caller, block_id: str) -> None:
+        caller.require(Permission.BLOCKS_WRITE)
+        with self._store.writing() as books:
+            block, now = with_id(books.blocks, block_id, "block"), self._clock()
+            books.blocks.delete(id=block.id)
+            books.announce(now)
+            books.audit.add(entry_for(caller, now, "block", (block.id, block.value), block, None))
+
+
+def checked(block: Block, fields: Mapping[str, Any]) -> Block:
+    block = replace(block, **fields)
+    remark = check_text(block.remark or "", "remark", MAX_REMARK_LENGTH) or None
+    kind = BlockKind(block.kind)
+    value = _check_domain(block.value) if kind is BlockKind.DOMAIN else _check_url(block.value)
+    return replace(block, kind=kind, value=value, remark=remark)
+
+
+def save(books: SafetyBooks, caller: Caller, old: Block | None, new: Block, now: float) -> Block:
+    if old:
+        books.blocks.put(new)
+    elif books.blocks.count() < MAX_BLOCKS:
+        new = books.blocks.add(new)
+    else:
+        raise invalid_field("value", f"would be over the limit of {MAX_BLOCKS} blocks; use a feed")
+    books.announce(now)
+    books.audit.add(entry_for(caller, now, "block", (new.id, new.value), old, new))
+    return new
+
+
+def _check_url(text: str) -> str:
+    return parse_target(text, "value").partition("#")[0]
+
+
+def _check_domain(text: str) -> str:
+    """Also takes `*.example.com` and the address of a site's root, as people paste them."""
+    text = text.strip().removeprefix("*.")
+    if "/" in text:
+        host, rest = canonical_url(parse_target(text, "value"))
+        if rest != "/":
+            raise invalid_field("value", "has a path; block the whole domain, or use a prefix")
+    else:
+        host = hostname_of(parse_host(text) or "")
+    if not host or "*" in host or len(host) > 253:
+        raise invalid_field("value", "must be a domain such as example.com")
+    return host
+
+
+def _refuse_twin(books: SafetyBooks, block: Block) -> None:
+    """Lifting one of two equal blocks would seem to do nothing."""
+    twin = books.blocks.first(kind=block.kind, value=block.value)
+    if twin and twin.id != block.id:
+        state = "" if twin.enabled else ", which is switched off"
+        detail = f"value is in block {twin.id} already{state}."
+        raise ConflictError(detail, field="value", code="block_exists")

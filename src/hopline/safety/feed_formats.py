@@ -1,0 +1,91 @@
+"""Reads hosts files, lists of URLs or domains, and URLhaus's CSV, line by line."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
+
+import ada_url
+
+from hopline.errors import UnavailableError
+from hopline.links.canonical import canonical_url
+from hopline.links.site import hostname_of, parse_host
+
+MAX_ENTRIES = 5_000_000
+MAX_LINE_LENGTH = 64 << 10
+
+_URL = re.compile(r"https?://", re.IGNORECASE)
+_ADDRESS = re.compile(r"[0-9.]+|[0-9a-fA-F.]*:[0-9a-fA-F:.]*(%\w+)?")
+_PLAIN_HOST = re.compile(r"(?:[-_a-z0-9]{1,63}\.)+[a-z][-a-z0-9]{0,62}")
+_NUMERIC_HOST = re.compile(r"\d+\.\d+\.\d+\.\d+|\[[0-9a-f:]+\]")
+# The start of an HTML page, or of an error in JSON.
+_DOCUMENT = re.compile(r"[<{]")
+
+
+def read_entries(content: IO[bytes]) -> Iterator[str]:
+    """Canonical hosts and URLs. Raises, perhaps at the very end, if it is no such list."""
+    entries = understood = strange = 0
+    for line in _lines(content):
+        if not understood and _DOCUMENT.match(line):
+            raise UnavailableError("it is a web page or a message, not a list")
+        found = _entries_in(line)
+        understood += found is not None
+        strange += found is None
+        entries += len(found or ())
+        if entries > MAX_ENTRIES:
+            raise UnavailableError(f"it has over {MAX_ENTRIES:,} entries")
+        yield from found or ()
+    if strange > understood:
+        raise UnavailableError("most of its lines are neither hosts nor URLs")
+    if not entries:
+        raise UnavailableError("it is empty")
+
+
+def _lines(content: IO[bytes]) -> Iterator[str]:
+    is_utf_16 = content.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    content.seek(0)
+    with io.TextIOWrapper(content, "utf-16" if is_utf_16 else "utf-8-sig", "replace") as text:
+        for raw in iter(partial(text.readline, MAX_LINE_LENGTH), ""):
+            if len(raw) == MAX_LINE_LENGTH:
+                raise UnavailableError("it has a line of over 64 KB")
+            if (line := raw.strip()) and not line.startswith(("#", "!")):
+                yield line
+
+
+def _entries_in(line: str) -> list[str] | None:
+    """None for a line in no known form."""
+    if _URL.match(line):
+        return _url(re.split(r"\s+#", line, maxsplit=1)[0])
+    if "://" in line:
+        cells = next(csv.reader([line], delimiter="," if "," in line else ";"))
+        # The first URL of a row is the harmful one. A later one is URLhaus's page about it.
+        return next((_url(cell) for cell in cells if _URL.match(cell)), None)
+    first, *others = line.partition("#")[0].split()
+    if others and _ADDRESS.fullmatch(first):
+        return [host for host in map(_host, others) if host and not _NUMERIC_HOST.fullmatch(host)]
+    if others:
+        return None
+    if "/" in first:
+        return _url(f"http://{first}") if _host(first.partition("/")[0]) else None
+    return [host] if (host := _host(first)) else None
+
+
+def _url(text: str) -> list[str] | None:
+    """Never widened to its host, which may be shared by many."""
+    try:
+        return ["".join(canonical_url(ada_url.normalize_url(text)))]
+    except ValueError:
+        return None
+
+
+def _host(text: str) -> str | None:
+    if not _PLAIN_HOST.fullmatch(host := text):
+        host = hostname_of(parse_host(text.removeprefix("*.")) or "")
+        # The URL standard takes a bare number, such as a status code, for an address.
+        is_address = _NUMERIC_HOST.fullmatch(host) and (text.count(".") == 3 or "[" in text)
+        if not (_PLAIN_HOST.fullmatch(host) or is_address):
+            return None
+    return None if host == "localhost.localdomain" else host

@@ -1,0 +1,40 @@
+"""The store and the outside services behind safety. All block."""
+
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import IO, Protocol
+
+from hopline.accounts.audit import Entry
+from hopline.records import Store, Table
+from hopline.safety.model import Advisory, Block, Feed, FeedPart, Finding, Report, Unchecked
+
+
+@dataclass(frozen=True)
+class SafetyBooks:
+    blocks: Table[Block]
+    feeds: Table[Feed]
+    feed_parts: Table[FeedPart]
+    advisories: Table[Advisory]
+    unchecked: Table[Unchecked]
+    reports: Table[Report]
+    audit: Table[Entry]
+    # Tells the change feed, at the given time, that something else is blocked now.
+    announce: Callable[[float], None]
+    # Differs after every announcement.
+    version: Callable[[], int]
+
+
+SafetyStore = Store[SafetyBooks]
+
+
+class ThreatLookup(Protocol):
+    def look_up(self, urls: Collection[str], seconds: float) -> dict[str, Finding | None]:
+        """None is clean. A URL that could not be checked in the time is left out."""
+
+
+class FeedSource(Protocol):
+    name: str  # safe to show
+
+    def fetch(self) -> AbstractContextManager[IO[bytes]]:
+        """The whole content, unpacked. Raises `UnavailableError`, with no secret in it."""

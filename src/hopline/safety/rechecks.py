@@ -1,0 +1,117 @@
+"""Asks Google again about links that are being visited, were not checked, or are blocked."""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from hopline.clock import HOUR, MINUTE, Clock
+from hopline.links.model import Link
+from hopline.links.ports import LinkStore
+from hopline.records import NEW
+from hopline.safety.model import Advisory, Finding
+from hopline.safety.ports import SafetyBooks, SafetyStore, ThreatLookup
+
+log = logging.getLogger(__name__)
+
+ROUND = 5
+ROUND_SECONDS = 20.0
+RECHECK_AFTER = HOUR
+# An advisory is renewed when it has less than this left.
+RENEWAL_TIME = 2 * MINUTE
+RENEWALS_IN_A_ROUND = 200
+MAX_ADVISORIES = 10_000
+MAX_REMEMBERED = 100_000
+
+
+class Rechecker:
+    def __init__(
+        self, store: SafetyStore, links: LinkStore, lookup: ThreatLookup, rate: int, clock: Clock
+    ) -> None:
+        """`rate` is in links a minute, besides those that are blocked."""
+        self._store = store
+        self._links = links
+        self._lookup = lookup
+        self._clock = clock
+        self._share = max(1, rate * ROUND // MINUTE)
+        self._pause = self._share * MINUTE / rate
+        self._lock = threading.Lock()
+        self._visited: dict[int, None] = {}  # a set that keeps its order
+        self._checked_at: OrderedDict[int, float] = OrderedDict()
+
+    def note_visits(self, link_ids: Iterable[int]) -> None:
+        recently = self._clock() - RECHECK_AFTER
+        with self._lock:
+            for link_id in link_ids:
+                if len(self._visited) >= MAX_REMEMBERED:
+                    break
+                if self._checked_at.get(link_id, recently) <= recently:
+                    self._visited[link_id] = None
+
+    def recheck_links(self) -> float:
+        if link_ids := self._due():
+            links = self._links.find_by_ids(link_ids)
+            urls = dict.fromkeys(url for link in links for url in link.options.targets)
+            answers = self._lookup.look_up(urls, ROUND_SECONDS)
+            self._settle(link_ids, {link.id: link for link in links}, answers)
+        return self._pause
+
+    def _due(self) -> list[int]:
+        """Visited links come first, but a crowd of them leaves the unchecked half of a round."""
+        with self._store.reading() as books:
+            advisories = sorted(books.advisories.all(), key=lambda advisory: advisory.until)
+            unchecked = [each.link_id for each in books.unchecked.newest(self._share)]
+        soon = self._clock() + RENEWAL_TIME
+        lapsing = [each.link_id for each in advisories if each.until < soon][:RENEWALS_IN_A_ROUND]
+        room = self._share - min(len(unchecked), self._share // 2)
+        with self._lock:
+            visited = [link_id for link_id, _ in zip(self._visited, range(room), strict=False)]
+        return list(dict.fromkeys([*lapsing, *[*visited, *unchecked][: self._share]]))
+
+    def _settle(
+        self,
+        link_ids: Sequence[int],
+        links: Mapping[int, Link],
+        answers: Mapping[str, Finding | None],
+    ) -> None:
+        now, done, has_changed = self._clock(), [], False
+        with self._store.writing() as books:
+            for link_id in link_ids:
+                targets = links[link_id].options.targets if link_id in links else ()
+                has_changed |= _update(books, link_id, targets, answers)
+                if all(url in answers for url in targets):
+                    books.unchecked.delete(link_id=link_id)
+                    done.append(link_id)
+            if has_changed:
+                books.announce(now)
+        with self._lock:
+            for link_id in done:
+                self._visited.pop(link_id, None)
+                self._checked_at[link_id] = now
+                self._checked_at.move_to_end(link_id)
+            while len(self._checked_at) > MAX_REMEMBERED:
+                self._checked_at.popitem(last=False)
+
+
+def _update(
+    books: SafetyBooks, link_id: int, targets: Sequence[str], answers: Mapping[str, Finding | None]
+) -> bool:
+    """Says whether anything changed. An advisory that could not be renewed stays, and lapses."""
+    old = {each.url: replace(each, id=NEW) for each in books.advisories.all(link_id=link_id)}
+    new = {url: old[url] for url in targets if url in old and url not in answers}
+    for url in targets:
+        if (finding := answers.get(url)) and finding.threat:
+            new[url] = Advisory(NEW, link_id, url, finding.source, finding.threat, finding.until)
+    if new == old:
+        return False
+    books.advisories.delete(link_id=link_id)
+    if new and books.advisories.count() >= MAX_ADVISORIES:
+        log.error("too many advisories; block this link by hand", extra={"link": link_id})
+        return bool(old)
+    for advisory in new.values():
+        books.advisories.add(advisory)
+    if new and not old:
+        log.warning("Google suspects a link's target", extra={"link": link_id})
+    return True

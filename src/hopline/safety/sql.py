@@ -1,0 +1,38 @@
+"""Blocks, threats and reports in an SQL database."""
+
+import sqlalchemy as sa
+
+from hopline.accounts.audit import Entry
+from hopline.safety.model import Advisory, Block, Feed, FeedPart, Report, Unchecked
+from hopline.safety.ports import SafetyBooks, SafetyStore
+from hopline.storage import schema
+from hopline.storage.database import Database
+from hopline.storage.feed import NO_CODE, NO_DOMAIN, FeedWriter
+from hopline.storage.records import SqlStore, SqlTable
+
+_IS_VERSION = schema.counters.c.name == "blocklist"
+_VERSION = sa.select(schema.counters.c.value).where(_IS_VERSION)
+
+
+def sql_safety_store(database: Database) -> SafetyStore:
+    return SqlStore(database, _open_books)
+
+
+def _open_books(connection: sa.Connection, feed: FeedWriter | None) -> SafetyBooks:
+    def announce(now: float) -> None:
+        assert feed
+        position = feed.next_position()
+        feed.record(position, now, NO_DOMAIN, NO_CODE)
+        connection.execute(schema.counters.update().where(_IS_VERSION).values(value=position))
+
+    return SafetyBooks(
+        blocks=SqlTable(connection, schema.blocks, Block),
+        feeds=SqlTable(connection, schema.threat_feeds, Feed),
+        feed_parts=SqlTable(connection, schema.threat_feed_parts, FeedPart),
+        advisories=SqlTable(connection, schema.advisories, Advisory),
+        unchecked=SqlTable(connection, schema.unchecked_links, Unchecked),
+        reports=SqlTable(connection, schema.reports, Report),
+        audit=SqlTable(connection, schema.audit_log, Entry),
+        announce=announce,
+        version=lambda: connection.execute(_VERSION).scalar_one(),
+    )

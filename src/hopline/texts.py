@@ -1,0 +1,33 @@
+"""What a user's text may hold, and how it is compared."""
+
+import re
+import unicodedata
+
+from hopline.errors import invalid_field
+
+# Half of a surrogate pair has no UTF-8, and PostgreSQL takes no zero in text.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_NOT_IN_A_LINE = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def fold(text: str) -> str:
+    """Equal for texts that differ only in case or in how their accents are encoded."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
+
+
+def check_text(text: str, field: str, max_length: int) -> str:
+    if len(text) > max_length:
+        raise invalid_field(field, f"is longer than the limit of {max_length} characters")
+    return _without(_UNSTORABLE, text, field)
+
+
+def check_line(text: str, field: str, max_length: int, min_length: int = 1) -> str:
+    if not min_length <= len(text) <= max_length:
+        raise invalid_field(field, f"must have {min_length} to {max_length} characters")
+    return _without(_NOT_IN_A_LINE, text, field)
+
+
+def _without(characters: re.Pattern[str], text: str, field: str) -> str:
+    if stray := characters.search(text):
+        raise invalid_field(field, f"cannot hold the character U+{ord(stray[0]):04X}")
+    return text
