@@ -67,3 +67,32 @@ async def test_a_key_needs_an_owner_who_is_there_and_enabled(api, team):
     for user_id in (user.user["id"], "99", "0", "x", "9" * 30):
         problem = (await api.post("/keys", json={"name": "a", "user_id": user_id})).json()
         assert (problem["status"], problem["field"]) == (422, "user_id")
+
+
+async def test_a_key_that_is_revoked_while_its_body_arrives_does_nothing(api, team):
+    user = await team.join("member")
+
+    async def slowly():
+        yield b'{"url": '
+        await api.delete(f"/keys/{user.key['id']}")
+        yield b'"example.com"}'
+
+    headers = {"Authorization": f"Bearer {user.key['key']}"}
+    assert (await api.post("/links", content=slowly(), headers=headers)).status_code == 401
+
+
+async def test_a_narrow_key_revokes_no_wider_one(team):
+    user = await team.join("member")
+    narrow = await user.make_key(permissions=["keys:write"])
+    statuses = [await narrow.status("DELETE", f"/keys/{each.key['id']}") for each in (user, narrow)]
+    assert statuses == [403, 204]
+
+
+async def test_expired_keys_are_deleted_after_a_day(admin, team, clock):
+    user = await team.join("member")
+    await user.make_key(expires_at=IN_AN_HOUR)
+    recent = await user.make_key(expires_at=IN_A_DAY)
+    clock.now += 26 * 3600
+    admin.retention.forget_old_records()
+    left = [key["id"] for key in (await user("GET", "/keys")).json()["items"]]
+    assert left == [recent.key["id"], user.key["id"]]

@@ -27,6 +27,7 @@ async def test_a_new_user_is_a_member_whose_password_is_kept_only_as_a_hash(api,
         ({"email": "nobody"}, "email"),
         ({"email": "a b@example.com"}, "email"),
         ({"email": "a" * 250 + "@example.com"}, "email"),
+        ({"email": "a\u200b@example.com"}, "email"),
         ({"name": " "}, "name"),
         ({"name": "a\x1b[2J"}, "name"),
         ({"password": "short"}, "password"),
@@ -123,3 +124,27 @@ async def test_a_role_counts_at_once_and_goes_only_when_nobody_has_it(api, team)
     assert (await api.delete(role)).status_code == 204
     names = [each["name"] for each in (await api.get("/roles")).json()["items"]]
     assert names == ["admin", "moderator", "member", "viewer"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/links", {"url": "example.com"}),
+        ("PATCH", "/links/a", {"enabled": True}),
+        ("PATCH", "/users/1", {"enabled": True}),
+        ("POST", "/users", NEW),
+    ],
+)
+async def test_a_request_that_waits_while_its_user_is_disabled_does_nothing(
+    api, team, monkeypatch, method, path, body
+):
+    user, _ = await team.join("admin"), await team.join("admin")
+    await user.shorten("a")
+
+    async def disable_during_the_hash(passwords, password):
+        await api.patch(user.path, json={"enabled": False, "disable_links": True})
+        return "hash"
+
+    monkeypatch.setattr("hopline.accounts.passwords.Passwords.hash", disable_during_the_hash)
+    assert await user.status(method, path, **body | {"password": PASSWORD}) == 401
+    assert [link["state"] for link in (await api.get("/links")).json()["items"]] == ["disabled"]

@@ -27,7 +27,11 @@ def test_an_administrator_is_made_and_rescued_from_the_machine(tmp_path):
         assert "setup" not in eventually(lambda: server.output)
         assert run("user", "password", EMAIL, cwd=tmp_path, typed=PASSWORD).returncode == 0
         assert [can_sign_in(server, text) for text in ("forgotten one", PASSWORD)] == [False, True]
-        for email, reason in [(EMAIL, "last administrator"), ("", "no user"), ("a@b", "no user")]:
+        for email, reason in [
+            (EMAIL, "last administrator"),
+            ("", "no user"),
+            ("\udcff@b", "no user"),
+        ]:
             refused = run("user", "delete", email, cwd=tmp_path)
             assert (refused.returncode, reason in refused.stderr) == (1, True)
 

@@ -81,3 +81,10 @@ async def test_an_anonymous_link_is_only_a_screened_target_and_never_somebody_el
     assert [link["code"] for link in (await api.get("/links?owner=0")).json()["items"]] == [
         made["code"]
     ]
+
+
+@pytest.mark.parametrize("settings", [PUBLIC])
+async def test_another_sites_page_cannot_make_links_through_its_visitors(api):
+    sent = {"content": b'{"url": "example.com"}', "headers": {"Sec-Fetch-Site": "cross-site"}}
+    for path in ("", "links"):
+        assert (await api.post(f"http://admin/public/{path}", **sent)).status_code == 403

@@ -47,6 +47,13 @@ def test_each_format_gives_its_entries_however_it_is_saved(encoding, line_end):
     ]
 
 
+@pytest.mark.parametrize("separator", [",", ";", "\t", ", "])
+def test_a_table_may_have_any_usual_separator(separator):
+    rows = [["1", "http://a.example/", "x"], ["2", '"http://b.example/y,z;"', "x"]]
+    content = "\n".join(map(separator.join, rows)).encode()
+    assert read(content) == ["a.example/", "b.example/y,z;"]
+
+
 @pytest.mark.parametrize(
     "content",
     [

@@ -10,6 +10,7 @@ from hopline.accounts.model import OPERATOR, Caller, digest_of
 from hopline.accounts.ports import AccountBooks, AccountStore
 from hopline.accounts.roles import permissions_of
 from hopline.clock import Clock
+from hopline.errors import UnauthorizedError
 
 # Seconds for which a key is believed. A change by this process counts at once.
 MAX_AGE = 0.5
@@ -57,3 +58,10 @@ class Authenticator:
 def caller_for(books: AccountBooks, user_id: int) -> Caller | None:
     user = books.users.first(id=user_id, enabled=True)
     return None if user is None else Caller(user.id, user.email, permissions_of(books, user.roles))
+
+
+def confirm(books: AccountBooks, caller: Caller) -> None:
+    """For a write that gives access: its caller may have lost theirs while it waited."""
+    has_key = caller.key is None or books.keys.first(id=caller.key.id)
+    if not has_key or (caller.user_id and caller_for(books, caller.user_id) is None):
+        raise UnauthorizedError("This key or sign-in has just ended.")

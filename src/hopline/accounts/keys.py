@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hopline.accounts.audit import entry_for
+from hopline.accounts.authentication import confirm
 from hopline.accounts.model import Caller, Key, digest_of
 from hopline.accounts.permissions import ALL, Permission, Permissions, check_permissions, in_order
 from hopline.accounts.ports import AccountBooks, AccountStore
@@ -63,9 +64,10 @@ class KeyService:
         secret = KEY_PREFIX + secrets.token_urlsafe(32)
         digest, prefix = digest_of(secret.encode()), secret[:_SHOWN_CHARACTERS]
         with self._store.writing() as books:
+            confirm(books, caller)
             scope = _check_scope(books, caller, owner, request.permissions)
             if books.keys.count(user_id=owner) >= MAX_KEYS_OF_A_USER:
-                raise invalid_field("name", f"would be over the limit of {MAX_KEYS_OF_A_USER} keys")
+                raise invalid_field("user_id", f"has {MAX_KEYS_OF_A_USER} keys; revoke some")
             key = books.keys.add(Key(NEW, owner, name, digest, prefix, scope, expires_at, now))
             books.audit.add(entry_for(caller, now, "key", (key.id, key.name), None, key))
         return key, secret
@@ -75,8 +77,9 @@ class KeyService:
         caller.require(Permission.KEYS_WRITE)
         with self._store.writing() as books:
             key = _seen_by(caller, with_id(books.keys, key_id, "key"), Permission.USERS_WRITE)
-            if key.user_id != caller.user_id:
-                caller.require_all(_owners_permissions(books, key.user_id), "revoke this key")
+            owners = _owners_permissions(books, key.user_id)
+            scope = ALL if key.permissions is None else key.permissions
+            caller.require_all(owners.intersection(scope), "revoke this key")
             books.keys.delete(id=key.id)
             books.audit.add(entry_for(caller, self._clock(), "key", (key.id, key.name), key, None))
 

@@ -1,12 +1,14 @@
 """What callers can do with users."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from hopline.accounts.audit import entry_for
+from hopline.accounts.authentication import confirm
 from hopline.accounts.model import Caller, User
 from hopline.accounts.passwords import MAX_PASSWORD_LENGTH, Passwords
 from hopline.accounts.permissions import ADMIN, Permission
@@ -15,7 +17,7 @@ from hopline.accounts.roles import permissions_of, roles_in
 from hopline.clock import Clock
 from hopline.errors import ConflictError, NotFoundError, invalid_field
 from hopline.records import NEW, Paging, RecordPage, page_of, with_id
-from hopline.texts import check_line, fold
+from hopline.texts import check_line
 from hopline.threads import in_thread
 
 MIN_PASSWORD_LENGTH = 8
@@ -92,6 +94,7 @@ class UserService:
     @in_thread
     def _add(self, caller: Caller, values: dict[str, Any]) -> User:
         with self._store.writing() as books:
+            confirm(books, caller)
             if caller is _SET_UP and _has_administrator(books):
                 raise NotFoundError("The first administrator has been made already.")
             if books.users.count() >= MAX_USERS:
@@ -104,6 +107,7 @@ class UserService:
     @in_thread
     def _edit(self, caller: Caller, user_id: str, values: dict[str, Any]) -> User:
         with self._store.writing() as books:
+            confirm(books, caller)
             old = _within_reach(books, caller, user_id)
             new = _applied(books, caller, old, values)
             if new == old:
@@ -130,8 +134,9 @@ class UserService:
 
 
 def check_email(text: str) -> str:
-    email = check_line(fold(text.strip()), "email", MAX_EMAIL_LENGTH)
-    if not _EMAIL.fullmatch(email):
+    email = check_line(text.strip().lower(), "email", MAX_EMAIL_LENGTH)
+    email = unicodedata.normalize("NFC", email)
+    if not (_EMAIL.fullmatch(email) and email.isprintable()) or len(email) > MAX_EMAIL_LENGTH:
         raise invalid_field("email", "must be an address such as name@example.com")
     return email
 

@@ -60,14 +60,16 @@ async def typed_into(request: Request) -> dict[str, str]:
 
 
 def refuse_forgery(request: Request, typed: dict[str, str]) -> None:
-    """Another port of this host can set the cookie, so the browser's word counts too."""
-    cookie = request.cookies.get(COOKIE, "")
-    has_token = hmac.compare_digest(
-        typed.get("form_token", "").encode(), _form_token(cookie).encode()
-    )
-    is_foreign = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-    if is_foreign or not (cookie and has_token):
-        raise ForbiddenError("This form was out of date, or came from another site. Try again.")
+    # Not the token alone, because another port of this host can set the cookie.
+    refuse_other_sites(request)
+    cookie, token = request.cookies.get(COOKIE, ""), typed.get("form_token", "")
+    if not (cookie and hmac.compare_digest(token.encode(), _form_token(cookie).encode())):
+        raise ForbiddenError("This form was out of date. Try again.")
+
+
+def refuse_other_sites(request: Request) -> None:
+    if request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        raise ForbiddenError("This was sent from another site's page.")
 
 
 def _form_token(cookie: str) -> str:

@@ -63,17 +63,21 @@ class Gate:
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
         headers = dict(scope["headers"])
-        state = scope.setdefault("state", {})
-        state["network"], limit = self._network(scope), MAX_OPEN_BODY_BYTES
-        if scope["path"] not in self._open_paths:
-            caller = await self._identify(headers.get(b"authorization", b""))
-            state["caller"], limit = replace(caller, network=state["network"]), MAX_BODY_BYTES
+        needs_key = scope["path"] not in self._open_paths
+        limit = MAX_BODY_BYTES if needs_key else MAX_OPEN_BODY_BYTES
+        if needs_key:
+            await self._identify(headers)
         if int(headers.get(b"content-length", b"").lstrip(b"0") or 0) > limit:
             raise _too_large(limit)
+        body = await self._read_body(receive, limit)
+        state = scope.setdefault("state", {})
+        state["network"] = self._network(scope)
+        if needs_key:
+            # Again, because a body can take minutes, in which the key may have been revoked.
+            state["caller"] = replace(await self._identify(headers), network=state["network"])
         # The API takes nothing else, and `curl -d` calls its JSON a form.
         headers[b"content-type"] = b"application/json"
         scope["headers"] = list(headers.items())
-        body = await self._read_body(receive, limit)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -81,8 +85,8 @@ class Gate:
 
         return replay
 
-    async def _identify(self, authorization: bytes) -> Caller:
-        scheme, _, key = authorization.partition(b" ")
+    async def _identify(self, headers: dict[bytes, bytes]) -> Caller:
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer" and (
             caller := await self._authenticator.identify(key.strip())
         ):

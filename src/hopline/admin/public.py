@@ -5,15 +5,20 @@ from msgspec.structs import replace
 
 from hopline.accounts.model import ANONYMOUS
 from hopline.admin.fields import json_response
-from hopline.admin.forms import page, typed_into
+from hopline.admin.forms import go_to, page, refuse_other_sites, typed_into
 from hopline.admin.link_schemas import NewLink, draft_of
 from hopline.admin.services import App, Services
 from hopline.errors import HoplineError
 from hopline.links.model import Draft
 
-PATHS = ("/public/", "/public/links")
+PATHS = ("/public", "/public/", "/public/links")
 
 router = APIRouter(include_in_schema=False)
+
+
+@router.get("/public")
+async def add_slash(request: Request) -> Response:
+    return go_to(request, "public/")
 
 
 @router.api_route("/public/", methods=["GET", "POST"])
@@ -36,6 +41,8 @@ async def create_publicly(request: Request, app: App, link: NewLink) -> Response
 
 async def _shorten(request: Request, app: Services, draft: Draft) -> tuple[dict[str, str], bool]:
     """Tells no more than the caller needs, since a reused link may be a stranger's."""
+    # Or a page could spend its visitors' limits in the place of its own.
+    refuse_other_sites(request)
     creation = await app.link_maker.create(replace(ANONYMOUS, network=request.state.network), draft)
     link = creation.link
     short_url = app.domains.site.short_url(*link.key)

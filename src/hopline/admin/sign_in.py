@@ -12,7 +12,7 @@ from hopline.accounts.model import Caller
 from hopline.accounts.permissions import Permission
 from hopline.admin.forms import COOKIE, form_page, go_to, page, refuse_forgery, typed_into
 from hopline.admin.services import App, Services
-from hopline.errors import HoplineError, NotFoundError
+from hopline.errors import HoplineError, NotFoundError, UnauthorizedError
 from hopline.records import MAX_PAGE_SIZE, Paging
 
 PATHS = ("/", "/setup", "/sign-in")
@@ -71,7 +71,10 @@ async def _act(request: Request, app: Services, caller: Caller, typed: Typed) ->
         case "revoke_key":
             await app.keys.revoke(caller, typed.get("key_id", ""))
         case "change_password":
-            await app.sessions.check(caller.name, typed.get("present", ""), caller.network)
+            try:
+                await app.sessions.check(caller.name, typed.get("present", ""), caller.network)
+            except UnauthorizedError:
+                raise UnauthorizedError("The present password is wrong.") from None
             await app.users.set_own_password(caller, typed.get("password", ""))
         case "sign_out":
             await app.sessions.end(request.cookies[COOKIE])

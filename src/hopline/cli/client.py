@@ -26,6 +26,8 @@ def call_api(
     """Returns the JSON of the answer, and raises its problem."""
     settings = load_settings(data=data)
     content = None if body is None else json.dumps(body)
+    # An argument that is not UTF-8 arrives with lone surrogates, which a URL cannot hold.
+    query = query and {name: text.encode(errors="replace").decode() for name, text in query.items()}
     request = {"method": method, "url": f"/api/v1{path}", "content": content, "params": query}
     key = settings.key.get_secret_value() if settings.key else None
     if settings.url:

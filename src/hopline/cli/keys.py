@@ -18,7 +18,7 @@ app = typer.Typer(help="Manage API keys.", no_args_is_help=True)
 def add(
     name: Annotated[str, typer.Argument(help="What the key is for.")],
     user: Annotated[
-        str | None, typer.Option(metavar="EMAIL", help="Its owner.", show_default="you")
+        str | None, typer.Option(metavar="EMAIL", help="Its owner.", show_default="the caller")
     ] = None,
     permissions: Annotated[
         list[str] | None, typer.Option("--permission", help="Narrows the key. May be repeated.")
@@ -35,6 +35,11 @@ def add(
     owner = None if user is None else id_of(data, user)
     body = {"name": name, "user_id": owner, "permissions": permissions, "expires_at": expires_at}
     key = call_api(data, "POST", "/keys", body=body)
+    if key["user_id"] is None:
+        typer.echo(
+            "hopline: this key belongs to no user, and lasts until it is revoked or expires",
+            err=True,
+        )
     typer.echo(json.dumps(key) if as_json else printable(key["key"]))
 
 

@@ -72,7 +72,7 @@ def password(email: Email, data: Data = None) -> None:
 
 @app.command()
 def delete(email: Email, data: Data = None) -> None:
-    """Delete a user and their keys. Their links stay."""
+    """Delete a user and their keys. Their links stay, so disable those first if need be."""
     from hopline.cli.client import call_api
 
     call_api(data, "DELETE", f"/users/{id_of(data, email)}")

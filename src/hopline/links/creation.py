@@ -7,7 +7,7 @@ import msgspec
 from hopline.accounts.audit import Entry, entry_for
 from hopline.accounts.model import Caller
 from hopline.clock import Clock
-from hopline.errors import ConflictError, HoplineError, UnavailableError
+from hopline.errors import ConflictError, HoplineError, UnauthorizedError, UnavailableError
 from hopline.links.codes import CodeRules
 from hopline.links.generation.generator import MAX_ATTEMPTS, CodeGenerator
 from hopline.links.model import DEFAULT_DOMAIN, Link, Options, Origin, Standing
@@ -71,7 +71,7 @@ class LinkCreator:
         """One commit. An order whose generated code was taken gets no outcome."""
         self._generator.prepare(sum(order.code is None for order in orders.values()))
         with self._store.transaction() as transaction:
-            outcomes = _without_domain(transaction, orders)
+            outcomes = _without_domain(transaction, orders) | _without_owner(transaction, orders)
             orders = {index: order for index, order in orders.items() if index not in outcomes}
             plans = self._plan(transaction, orders, attempt)
             refused = transaction.insert([plan.link for plan in plans.values() if not plan.reused])
@@ -112,6 +112,15 @@ def _without_domain(transaction: LinkTransaction, orders: dict[int, Order]) -> d
         return {}
     gone = transaction.removed_domains()
     return {index: unknown_domain() for index, order in orders.items() if order.domain_id in gone}
+
+
+def _without_owner(transaction: LinkTransaction, orders: dict[int, Order]) -> dict[int, Outcome]:
+    """Refuses the orders of users who were disabled meanwhile, or these links would escape that."""
+    user_ids = {order.caller.user_id for order in orders.values() if order.caller.user_id}
+    if not user_ids or not (disabled := transaction.disabled_among(user_ids)):
+        return {}
+    refusal = UnauthorizedError("This account has just been disabled.")
+    return {index: refusal for index, order in orders.items() if order.caller.user_id in disabled}
 
 
 def _new_link(order: Order, code: str, position: int, now: float) -> Link:

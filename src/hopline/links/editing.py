@@ -9,6 +9,7 @@ from hopline.accounts.audit import entry_for
 from hopline.accounts.model import Caller
 from hopline.accounts.permissions import Permission
 from hopline.clock import Clock
+from hopline.errors import UnauthorizedError
 from hopline.links.checks import LinkChecks, objection, without_password
 from hopline.links.domains import DomainService
 from hopline.links.listing import Cursor, Listing, Sort
@@ -56,8 +57,8 @@ class LinkEditor:
         await self._delete(caller, await self._reader.key(code, domain))
 
     def allow_disabling_all(self, caller: Caller) -> None:
-        caller.require(Permission.LINKS_WRITE)
-        caller.require(Permission.LINKS_WRITE_ALL)
+        needed = (Permission.LINKS_WRITE, Permission.LINKS_READ_ALL, Permission.LINKS_WRITE_ALL)
+        caller.require_all(needed, "disable a user's links")
 
     async def disable_all(self, caller: Caller, owner_id: int) -> None:
         """In many commits, so that others can write meanwhile. It is safe to repeat."""
@@ -69,6 +70,8 @@ class LinkEditor:
     @in_thread
     def _edit(self, caller: Caller, key: LinkKey, choices: Choices) -> Link:
         with self._store.transaction() as transaction:
+            if caller.user_id and transaction.disabled_among([caller.user_id]):
+                raise UnauthorizedError("This account has just been disabled.")
             old = _changeable_by(caller, transaction.find(key))
             options = self._checks.policy.edited(old, choices, self._domains.site)
             if options == old.options and old.standing is Standing.PRESENT:

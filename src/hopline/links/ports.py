@@ -25,6 +25,8 @@ class LinkTransaction(Protocol):
 
     def removed_domains(self) -> set[int]: ...
 
+    def disabled_among(self, user_ids: Collection[int]) -> set[int]: ...
+
     def insert(self, links: Sequence[Link], /) -> set[int]:
         """Returns the ids of the links that were left out because their code is taken."""
 

@@ -18,6 +18,7 @@ MAX_ENTRIES = 5_000_000
 MAX_LINE_LENGTH = 64 << 10
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
+_CELL_WITH_URL = re.compile(r'(?:^|([,;\t])) *"?https?://', re.IGNORECASE)
 _ADDRESS = re.compile(r"[0-9.]+|[0-9a-fA-F.]*:[0-9a-fA-F:.]*(%\w+)?")
 _PLAIN_HOST = re.compile(r"(?:[-_a-z0-9]{1,63}\.)+[a-z][-a-z0-9]{0,62}")
 _NUMERIC_HOST = re.compile(r"\d+\.\d+\.\d+\.\d+|\[[0-9a-f:]+\]")
@@ -59,8 +60,8 @@ def _entries_in(line: str) -> list[str] | None:
     """None for a line in no known form."""
     if _URL.match(line):
         return _url(re.split(r"\s+#", line, maxsplit=1)[0])
-    if "://" in line:
-        cells = next(csv.reader([line], delimiter="," if "," in line else ";"))
+    if cell := _CELL_WITH_URL.search(line):
+        cells = next(csv.reader([line], delimiter=cell[1] or ",", skipinitialspace=True))
         # The first URL of a row is the harmful one. A later one is URLhaus's page about it.
         return next((_url(cell) for cell in cells if _URL.match(cell)), None)
     first, *others = line.partition("#")[0].split()

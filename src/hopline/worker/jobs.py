@@ -21,6 +21,7 @@ PAUSE_FOR_EACH_SECOND_OF_WORK = 25
 MAX_ROUND_INTERVAL = 2.8
 FEED_RETENTION = HOUR
 FEED_PRUNE_STEP = 10_000
+EXPIRED_KEY_RETENTION = DAY
 RECORD_PRUNE_STEP = 1000
 ARCHIVE_STEP = 100
 BATCH_ID_RETENTION = 7 * DAY
@@ -104,6 +105,7 @@ class Retention:
         with self._accounts.writing() as accounts:
             counts = [
                 accounts.audit.prune("at", now - self._retention, step),
+                accounts.keys.prune("expires_at", now - EXPIRED_KEY_RETENTION, step),
                 accounts.sessions.prune("expires_at", now, step),
             ]
         with self._safety.writing() as safety:

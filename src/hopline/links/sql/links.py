@@ -24,6 +24,7 @@ from hopline.storage.schema import (
     link_counts,
     link_labels,
     links,
+    users,
 )
 
 _WITH_CLICKS = sa.select(links, link_counts.c.clicks).outerjoin(
@@ -119,6 +120,10 @@ class SqlLinkTransaction:
 
     def removed_domains(self) -> set[int]:
         return set(self._connection.scalars(sa.select(domains.c.id).where(domains.c.is_removed)))
+
+    def disabled_among(self, user_ids: Collection[int]) -> set[int]:
+        query = sa.select(users.c.id).where(users.c.id.in_(user_ids), ~users.c.enabled)
+        return set(self._connection.scalars(query))
 
     def insert(self, new_links: Sequence[Link], /) -> set[int]:
         refused: set[int] = set()
