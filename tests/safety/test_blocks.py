@@ -26,6 +26,7 @@ async def block(api, value, kind="domain", **fields):
             ["notbad.example", "bad.example.com", "example.com/bad.example"],
         ),
         ("domain", "https://bücher.example/", ["www.xn--bcher-kva.example"], ["bucher.example"]),
+        ("domain", "2001:DB8::1", ["http://[2001:db8:0::1]"], ["http://[2001:db8::2]"]),
         ("domain", "zip", ["a.zip"], ["zip.example"]),
         ("domain", "1.2.3.4", ["http://0x01020304", "http://[::ffff:1.2.3.4]"], ["11.2.3.4"]),
         (
@@ -124,9 +125,13 @@ async def test_a_forwarded_query_is_checked_as_it_would_be_sent(api, edge):
 async def test_a_bad_block_or_a_twin_is_refused(api):
     await block(api, "bad.example", enabled=False)
     bad = [("domain", text) for text in ("", "a b", "a.example/x", "a.*.example", "a" * 300, "\0")]
-    bad += [("url", "ftp://a.example"), ("prefix", "")]
+    bad += [("url", "ftp://a.example"), ("prefix", ""), ("url", "10.1.2.0/24")]
+    bad += [("domain", text) for text in ("a.example,b.example", "404", "a.example/#/x")]
+    bad += [("prefix", text) for text in (f"{E}/a/*", "https://*.a.example/", f"{E}/#/evil")]
     for kind, value in bad:
         assert (await block(api, value, kind)).json()["field"] == "value", value
     assert (await block(api, "a.example", "host")).json()["field"] == "kind"
     assert (await block(api, "a.example", remark="a" * 1001)).json()["field"] == "remark"
     assert "switched off" in (await block(api, "BAD.example")).json()["detail"]
+    twins = [await block(api, url, "url") for url in (f"{E}/a", "http://example.com:81/%61#b")]
+    assert [twin.status_code for twin in twins] == [201, 409]

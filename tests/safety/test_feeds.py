@@ -47,6 +47,21 @@ def test_each_format_gives_its_entries_however_it_is_saved(encoding, line_end):
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "entry"),
+    [
+        ("0.0.0.0 a.example # see,https://innocent.example/", "a.example"),
+        ("https://a.example/x\tphishing", "a.example/x"),
+        ("https://a.example/x,y", "a.example/x,y"),
+        ("URL,kind\nhttps://a.example/x,phishing", "a.example/x"),
+        ("a.example/r?u=https://innocent.example/", "a.example/r?u=https://innocent.example/"),
+        ('"1","http://a.example/x","tag #2"', "a.example/x"),
+    ],
+)
+def test_only_the_entry_of_a_line_is_taken(text, entry):
+    assert read(text.encode()) == [entry]
+
+
 @pytest.mark.parametrize("separator", [",", ";", "\t", ", "])
 def test_a_table_may_have_any_usual_separator(separator):
     rows = [["1", "http://a.example/", "x"], ["2", '"http://b.example/y,z;"', "x"]]

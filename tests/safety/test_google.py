@@ -23,8 +23,18 @@ def policy():
 
 
 @pytest.fixture
-def settings(google, outside, policy):
-    return {google.setting: GOOGLE_KEY, "google_url": outside.url, "google_outage": policy}
+def rate():
+    return 60
+
+
+@pytest.fixture
+def settings(google, outside, policy, rate):
+    return {
+        "recheck_rate": rate,
+        google.setting: GOOGLE_KEY,
+        "google_url": outside.url,
+        "google_outage": policy,
+    }
 
 
 async def recheck(admin, edge):
@@ -120,6 +130,43 @@ async def test_in_an_outage_creation_goes_on_google_is_spared_and_the_link_is_ch
     clock.now += MINUTE
     await recheck(admin, edge)
     assert [(await edge.visit(path)).status for path in ("/a", "/b")] == [403, 302]
+
+
+@pytest.mark.parametrize("google", ["web risk"], indirect=True)
+@pytest.mark.parametrize("rate", [1, 60])
+async def test_a_target_that_google_rejects_holds_up_no_other(api, admin, edge, google, outside):
+    outside.answer = lambda path, query: (
+        (400, "", b"") if "odd" in query["uri"][0] else google(path, query)
+    )
+    await edge.create("visited", BAD)
+    google.status = 400
+    await edge.create("unchecked", f"{BAD}/2")
+    google.status, google.listed = 200, {"bad.example/"}
+    for n in range(6):
+        await edge.create(f"odd{n}", f"https://odd.example/{n}")
+        await edge.visit(f"/odd{n}")
+    assert (await api.post("/links", json={"url": BAD})).status_code == 422
+    await edge.hand_over(admin)
+    await edge.visit("/visited")
+    await edge.hand_over(admin)
+    for _ in range(16):
+        admin.rechecker.recheck_links()
+    await edge.caught_up()
+    assert [(await edge.visit(path)).status for path in ("/visited", "/unchecked")] == [403, 403]
+
+
+async def test_google_is_not_asked_about_a_link_that_has_ended(
+    admin, edge, outside, clock, turned_bad
+):
+    await edge.edit("/links/a", enabled=False)
+    outside.requests.clear()
+    clock.now += 29 * MINUTE
+    await recheck(admin, edge)
+    assert (outside.requests, (await edge.visit()).status) == ([], 410)
+    await edge.edit("/links/a", enabled=True)
+    await edge.visit()
+    await recheck(admin, edge)
+    assert (await edge.visit()).status == 403
 
 
 @pytest.mark.parametrize("policy", ["refuse"])

@@ -47,13 +47,14 @@ async def test_one_action_blocks_the_reported_target_and_closes_its_reports(api,
     moderator = await team.join("moderator")
     for code in "ab":
         await edge.create(code, BAD)
-    for link in ("sho.rt/s/a", " https://preview.sho.rt/s/a+。", "sho.rt/s/preview/a"):
+    for link in ("sho.rt/s/a", " https://preview.sho.rt/s/a+。", "http://localhost/s/PREVIEW/a"):
         await report(edge, link)
     await edge.edit("/links/a", url=CLOAK)
     assert (await moderator("POST", "/reports/2/block")).json()["status"] == "blocked"
     await edge.caught_up()
     assert [(await edge.visit(path)).status for path in ("/s/a", "/s/b")] == [302, 403]
     assert (len(await queue(api)), len(await queue(api, "blocked"))) == (0, 3)
+    assert await moderator.status("POST", "/reports/2/dismiss") == 409
 
 
 async def test_a_moderator_can_block_the_whole_domain_of_just_one_target(api, edge):
@@ -69,7 +70,13 @@ async def test_a_moderator_can_block_the_whole_domain_of_just_one_target(api, ed
 
 @pytest.mark.parametrize(
     "fields",
-    [{"link": "sho.rt/s/b"}, {"link": '"><b>'}, {"reason": "x"}, {"details": "</textarea>" * 99}],
+    [
+        {"link": "sho.rt/s/b"},
+        {"link": "other.example/s/a"},
+        {"link": '"><b>'},
+        {"reason": "x"},
+        {"details": "</textarea>" * 99},
+    ],
 )
 async def test_a_bad_report_comes_back_as_text_and_is_not_stored(api, edge, fields):
     await edge.create()

@@ -19,7 +19,7 @@ ACCOUNTS = {
     "audit": Entry(0, 0.5, "a", None, None, "edit", "link", 1, "🎉", {"a": {"to": LONG}}),
 }
 SAFETY = {
-    "blocks": model.Block(0, model.BlockKind.URL, "https://example.com/a", None, False, 0.5),
+    "blocks": model.Block(0, model.BlockKind.URL, "a", "example.com/a", None, False, 0.5),
     "feeds": model.Feed(0, "a"),
     "feed_parts": model.FeedPart(0, 1, bytes(range(256)) * 4000),
     "advisories": model.Advisory(0, 1, "u", model.Source.WEB_RISK, model.Threat.MALWARE, 0.5),
@@ -48,7 +48,7 @@ def test_texts_that_differ_only_in_case_or_accent_are_different_records(database
         assert books.users.first(email="zoe@example.com") is None
     with sql_safety_store(database).writing() as books:
         books.blocks.add(SAFETY["blocks"])
-        assert books.blocks.first(value="https://example.com/A") is None
+        assert books.blocks.first(canonical="example.com/A") is None
 
 
 def test_pruning_takes_only_old_records_and_only_so_many(database):

@@ -10,7 +10,7 @@ from tests.support.processes import KEY, Server, environment
 def test_no_made_up_request_gets_a_server_error(tmp_path):
     with Server(tmp_path, create_rate=0) as server:
         server.create(code="0")
-        server.visit("/report", "POST", b"link=localhost.example/0&reason=spam")
+        server.visit("/report", "POST", b"link=http://localhost/0&reason=spam")
         command = [Path(sys.executable).with_name("schemathesis"), "run"]
         command += [f"{server.admin_url}/api/v1/openapi.json", "--checks=not_a_server_error"]
         command += [f"--header=Authorization: Bearer {KEY}", "--seed=1", "--max-examples=15"]

@@ -8,7 +8,7 @@ import msgspec
 from hopline.accounts.model import Caller
 from hopline.records import NEW, Record
 
-_UNLOGGED = {"id", "digest", "created_at", "is_removed"}
+_UNLOGGED = {"id", "digest", "canonical", "created_at", "is_removed"}
 _HIDDEN = "(hidden)"
 
 

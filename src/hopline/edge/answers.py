@@ -82,9 +82,8 @@ class Answers:
         if rest.removesuffix("/") == _REPORT:
             self._reports.answer(request, reply)
             return
-        is_preview_path = rest[:8].lower() == "preview/"
-        pasted = self._codes.in_path(rest[8:] if is_preview_path else rest)
-        request.wants_preview = is_preview_host or is_preview_path or pasted.has_plus
+        pasted = self._codes.in_path(rest)
+        request.wants_preview = is_preview_host or pasted.wants_preview
         request.second_code = pasted.ascii_part
         self._look_up(request, reply, (domain_id, pasted.code))
 

@@ -34,9 +34,9 @@ class ReportForm:
 
     async def _submit(self, request: Request, reply: Reply) -> None:
         typed, network = request.form, self._visitors.of(request).network()
-        link, reason, details = (typed.get(name, "") for name in ("link", "reason", "details"))
+        host = request.headers.get("host", b"").decode("latin-1")
         try:
-            await self._desk.submit(self._domains.site, link, reason, details, network)
+            await self._desk.submit(self._domains.site, host, typed, network)
         except InvalidError as error:
             reply(self._pages.report(request, self._action, typed, error.field or ""))
         except LimitedError as limit:

@@ -19,6 +19,7 @@ _CODE_CHARACTERS = regex.compile(
     r"[-_.\p{L}\p{M}\p{Nd}\p{Nl}\p{Extended_Pictographic}\p{Emoji_Modifier}"
     r"\p{Regional_Indicator}\u200d\U000e0020-\U000e007f]*"
 )
+_PREVIEW = "preview/"
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 _LEADING_ASCII = regex.compile(r"[-_.0-9A-Za-z]*")
 # NFC joins at most this many characters into one.
@@ -30,7 +31,7 @@ class Pasted(msgspec.Struct, frozen=True, gc=False):
 
     code: str
     ascii_part: str = ""  # to try after a miss
-    has_plus: bool = False
+    wants_preview: bool = False
 
 
 class CodeRules:
@@ -82,7 +83,8 @@ class CodeRules:
         """Finds the code in a decoded path that may have other text stuck to it."""
         if self.is_plain(path):
             return Pasted(path)
-        text = self._spell(path)
+        has_prefix = path[: len(_PREVIEW)].lower() == _PREVIEW
+        text = self._spell(path[len(_PREVIEW) :] if has_prefix else path)
         run = _leading(_CODE_CHARACTERS, text)
         code = run.rstrip(".")
         ascii_part = _leading(_LEADING_ASCII, code).rstrip(".")
@@ -90,7 +92,7 @@ class CodeRules:
         return Pasted(
             code if len(code) <= MAX_CODE_LENGTH else "",
             ascii_part if could_be_generated and ascii_part != code else "",
-            text.startswith("+", len(run)),
+            has_prefix or text.startswith("+", len(run)),
         )
 
     def _spell(self, text: str) -> str:

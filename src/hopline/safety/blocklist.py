@@ -63,15 +63,12 @@ class Blocklist:
 
     def _add(self, block: Block) -> None:
         if block.kind is BlockKind.DOMAIN:
-            self._domains.add(block.value)
-            return
-        host, rest = canonical_url(block.value)
-        if block.kind is BlockKind.URL:
-            self._urls.add(host + rest)
+            self._domains.add(block.canonical)
+        elif block.kind is BlockKind.URL:
+            self._urls.add(block.canonical)
         else:
-            # The canonical form drops an empty query, but a prefix may well end in "?".
-            ends_in_mark = block.value.endswith("?") and "?" not in rest
-            self._prefixes.setdefault(host, []).append(rest + "?" * ends_in_mark)
+            host, slash, rest = block.canonical.partition("/")
+            self._prefixes.setdefault(host, []).append(slash + rest)
 
 
 def read_blocklist(store: SafetyStore, known: Blocklist | None = None) -> Blocklist:

@@ -10,10 +10,8 @@ from hopline.accounts.model import Caller
 from hopline.accounts.permissions import Permission
 from hopline.clock import Clock
 from hopline.errors import ConflictError, invalid_field
-from hopline.links.canonical import canonical_url
-from hopline.links.site import hostname_of, parse_host
-from hopline.links.targets import parse_target
 from hopline.records import NEW, Paging, RecordPage, page_of, with_id
+from hopline.safety.block_values import check_value
 from hopline.safety.model import Block, BlockKind, Feed
 from hopline.safety.ports import SafetyBooks, SafetyStore
 from hopline.texts import check_text
@@ -51,7 +49,7 @@ class BlockService:
     def add(self, caller: Caller, fields: Mapping[str, Any]) -> Block:
         caller.require(Permission.BLOCKS_WRITE)
         now = self._clock()
-        block = checked(Block(NEW, BlockKind.URL, "", None, True, now), fields)
+        block = checked(Block(NEW, BlockKind.URL, "", "", None, True, now), fields)
         with self._store.writing() as books:
             _refuse_twin(books, block)
             return save(books, caller, None, block, now)
@@ -79,8 +77,8 @@ def checked(block: Block, fields: Mapping[str, Any]) -> Block:
     block = replace(block, **fields)
     remark = check_text(block.remark or "", "remark", MAX_REMARK_LENGTH) or None
     kind = BlockKind(block.kind)
-    value = _check_domain(block.value) if kind is BlockKind.DOMAIN else _check_url(block.value)
-    return replace(block, kind=kind, value=value, remark=remark)
+    value, canonical = check_value(kind, block.value)
+    return replace(block, kind=kind, value=value, canonical=canonical, remark=remark)
 
 
 def save(books: SafetyBooks, caller: Caller, old: Block | None, new: Block, now: float) -> Block:
@@ -95,27 +93,9 @@ def save(books: SafetyBooks, caller: Caller, old: Block | None, new: Block, now:
     return new
 
 
-def _check_url(text: str) -> str:
-    return parse_target(text, "value").partition("#")[0]
-
-
-def _check_domain(text: str) -> str:
-    """Also takes `*.example.com` and the address of a site's root, as people paste them."""
-    text = text.strip().removeprefix("*.")
-    if "/" in text:
-        host, rest = canonical_url(parse_target(text, "value"))
-        if rest != "/":
-            raise invalid_field("value", "has a path; block the whole domain, or use a prefix")
-    else:
-        host = hostname_of(parse_host(text) or "")
-    if not host or "*" in host or len(host) > 253:
-        raise invalid_field("value", "must be a domain such as example.com")
-    return host
-
-
 def _refuse_twin(books: SafetyBooks, block: Block) -> None:
     """Lifting one of two equal blocks would seem to do nothing."""
-    twin = books.blocks.first(kind=block.kind, value=block.value)
+    twin = books.blocks.first(kind=block.kind, canonical=block.canonical)
     if twin and twin.id != block.id:
         state = "" if twin.enabled else ", which is switched off"
         detail = f"value is in block {twin.id} already{state}."

@@ -5,7 +5,6 @@ import hashlib
 import tempfile
 import time
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,15 +12,12 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
-import httpx
-
 from hopline.errors import UnavailableError
 from hopline.safety.outbound import described, open_client
 
 MAX_BYTES = 512 << 20
 MAX_SECONDS = 300
 _BLOCK = 1 << 16
-_FAULTS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, httpx.HTTPError)
 
 
 class Download:
@@ -39,7 +35,9 @@ class Download:
                 content = self._keep(stack, self._from_url() if self._is_url else self._from_file())
                 if packed := _unpacking(stack, content):
                     content = self._keep(stack, iter(partial(packed.read, _BLOCK), b""))
-            except _FAULTS as error:
+            except UnavailableError:
+                raise
+            except Exception as error:  # noqa: BLE001 - each unpacker and proxy has its own
                 raise UnavailableError(described(error)) from None
             yield content
 

@@ -19,6 +19,9 @@ MAX_LINE_LENGTH = 64 << 10
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _CELL_WITH_URL = re.compile(r'(?:^|([,;\t])) *"?https?://', re.IGNORECASE)
+# Without it, a URL at the start of a row could not be told from one with a comma in it.
+_HEADER = re.compile(r'"?url"?([,;\t])', re.IGNORECASE)
+_COMMENT = re.compile(r'\s#[^"]*$')
 _ADDRESS = re.compile(r"[0-9.]+|[0-9a-fA-F.]*:[0-9a-fA-F:.]*(%\w+)?")
 _PLAIN_HOST = re.compile(r"(?:[-_a-z0-9]{1,63}\.)+[a-z][-a-z0-9]{0,62}")
 _NUMERIC_HOST = re.compile(r"\d+\.\d+\.\d+\.\d+|\[[0-9a-f:]+\]")
@@ -29,10 +32,14 @@ _DOCUMENT = re.compile(r"[<{]")
 def read_entries(content: IO[bytes]) -> Iterator[str]:
     """Canonical hosts and URLs. Raises, perhaps at the very end, if it is no such list."""
     entries = understood = strange = 0
+    separator = None
     for line in _lines(content):
+        if not understood and (header := _HEADER.match(line)):
+            separator = header[1]
+            continue
         if not understood and _DOCUMENT.match(line):
             raise UnavailableError("it is a web page or a message, not a list")
-        found = _entries_in(line)
+        found = _url_in_row(line, separator) if separator else _entries_in(line)
         understood += found is not None
         strange += found is None
         entries += len(found or ())
@@ -58,12 +65,11 @@ def _lines(content: IO[bytes]) -> Iterator[str]:
 
 def _entries_in(line: str) -> list[str] | None:
     """None for a line in no known form."""
+    line = _COMMENT.sub("", line)
     if _URL.match(line):
-        return _url(re.split(r"\s+#", line, maxsplit=1)[0])
+        return _url(line.partition("\t")[0])
     if cell := _CELL_WITH_URL.search(line):
-        cells = next(csv.reader([line], delimiter=cell[1] or ",", skipinitialspace=True))
-        # The first URL of a row is the harmful one. A later one is URLhaus's page about it.
-        return next((_url(cell) for cell in cells if _URL.match(cell)), None)
+        return _url_in_row(line, cell[1] or ",")
     first, *others = line.partition("#")[0].split()
     if others and _ADDRESS.fullmatch(first):
         return [host for host in map(_host, others) if host and not _NUMERIC_HOST.fullmatch(host)]
@@ -72,6 +78,12 @@ def _entries_in(line: str) -> list[str] | None:
     if "/" in first:
         return _url(f"http://{first}") if _host(first.partition("/")[0]) else None
     return [host] if (host := _host(first)) else None
+
+
+def _url_in_row(line: str, separator: str) -> list[str] | None:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    # The first is the harmful one. A later one is URLhaus's page about it.
+    return next((_url(cell) for cell in cells if _URL.match(cell)), None)
 
 
 def _url(text: str) -> list[str] | None:

@@ -25,10 +25,15 @@ MAX_PAUSE = 30 * MINUTE
 Value = TypeVar("Value")
 
 
+class _RejectedError(UnavailableError):
+    """Perhaps for one odd target, which must not pause the checks of all others."""
+
+
 class GoogleApi:
     """After a failure it is left alone for a while, twice as long each time."""
 
-    def __init__(self, url: str, key: str, clock: Clock) -> None:
+    def __init__(self, url: str, key: str, clock: Clock, sends_targets: bool = False) -> None:
+        self._sends_targets = sends_targets
         self._url = url
         self._key = key
         self._clock = clock
@@ -45,6 +50,9 @@ class GoogleApi:
             raise UnavailableError("Google is not being asked just now")
         try:
             value = read(*self._get(query, deadline))
+        except _RejectedError as error:
+            self._outage.failed(error)
+            raise
         except (httpx.HTTPError, ValueError, UnavailableError) as error:
             known = isinstance(error, UnavailableError)
             raise self._failed(str(error) if known else described(error)) from None
@@ -61,6 +69,8 @@ class GoogleApi:
         deadline, body = time.monotonic() + seconds, b""
         params = (*query, ("key", self._key))
         with self._client.stream("GET", self._url, params=params, timeout=seconds) as response:
+            if response.status_code in (400, 414) and self._sends_targets:
+                raise _RejectedError(f"it answered {response.status_code}")
             if response.status_code != 200:
                 raise UnavailableError(f"it answered {response.status_code}")
             for block in response.iter_bytes():

@@ -19,6 +19,7 @@ class BlockKind(StrEnum):
 class Block(Record, frozen=True):
     kind: BlockKind
     value: str  # a host, or a URL as the standard serialises it
+    canonical: str  # what is compared
     remark: str | None
     enabled: bool
     created_at: float

@@ -1,14 +1,16 @@
 """Asks Google again about links that are being visited, were not checked, or are blocked."""
 
+import itertools
 import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from hopline.clock import HOUR, MINUTE, Clock
-from hopline.links.model import Link
+from hopline.links.model import Link, State
 from hopline.links.ports import LinkStore
 from hopline.records import NEW
 from hopline.safety.model import Advisory, Finding
@@ -40,6 +42,8 @@ class Rechecker:
         self._lock = threading.Lock()
         self._visited: dict[int, None] = {}  # a set that keeps its order
         self._checked_at: OrderedDict[int, float] = OrderedDict()
+        self._unchecked_before: int | None = None  # how far the walk through them has come
+        self._rounds = 0
 
     def note_visits(self, link_ids: Iterable[int]) -> None:
         recently = self._clock() - RECHECK_AFTER
@@ -52,23 +56,36 @@ class Rechecker:
 
     def recheck_links(self) -> float:
         if link_ids := self._due():
-            links = self._links.find_by_ids(link_ids)
+            now = self._clock()
+            links = [link for link in self._links.find_by_ids(link_ids) if _is_live(link, now)]
             urls = dict.fromkeys(url for link in links for url in link.options.targets)
             answers = self._lookup.look_up(urls, ROUND_SECONDS)
             self._settle(link_ids, {link.id: link for link in links}, answers)
         return self._pause
 
     def _due(self) -> list[int]:
-        """Visited links come first, but a crowd of them leaves the unchecked half of a round."""
+        """Both queues go round, so a link that gets no answer holds up no other."""
         with self._store.reading() as books:
             advisories = sorted(books.advisories.all(), key=lambda advisory: advisory.until)
-            unchecked = [each.link_id for each in books.unchecked.newest(self._share)]
-        soon = self._clock() + RENEWAL_TIME
-        lapsing = [each.link_id for each in advisories if each.until < soon][:RENEWALS_IN_A_ROUND]
-        room = self._share - min(len(unchecked), self._share // 2)
+            walk = partial(books.unchecked.newest, self._share)
+            unchecked = walk(self._unchecked_before) or walk()
+        # Each has half of a round if it needs it, and an odd place in turn.
+        self._rounds += 1
+        room = self._share - min(len(unchecked), (self._share + self._rounds % 2) // 2)
         with self._lock:
-            visited = [link_id for link_id, _ in zip(self._visited, range(room), strict=False)]
-        return list(dict.fromkeys([*lapsing, *[*visited, *unchecked][: self._share]]))
+            visited = list(itertools.islice(self._visited, room))
+            for link_id in visited:
+                self._visited[link_id] = self._visited.pop(link_id)
+        if unchecked := unchecked[: self._share - len(visited)]:
+            self._unchecked_before = unchecked[-1].id
+        due = [*self._lapsing(advisories), *visited, *(each.link_id for each in unchecked)]
+        return list(dict.fromkeys(due))
+
+    def _lapsing(self, advisories: Iterable[Advisory]) -> list[int]:
+        now = self._clock()
+        lapsing = (each.link_id for each in advisories if each.until < now + RENEWAL_TIME)
+        rested = [each for each in lapsing if self._checked_at.get(each, 0) <= now - MINUTE]
+        return rested[:RENEWALS_IN_A_ROUND]
 
     def _settle(
         self,
@@ -89,10 +106,16 @@ class Rechecker:
         with self._lock:
             for link_id in done:
                 self._visited.pop(link_id, None)
-                self._checked_at[link_id] = now
-                self._checked_at.move_to_end(link_id)
+                self._checked_at.pop(link_id, None)
+                # One that has ended is checked again as soon as it is back and visited.
+                if link_id in links:
+                    self._checked_at[link_id] = now
             while len(self._checked_at) > MAX_REMEMBERED:
                 self._checked_at.popitem(last=False)
+
+
+def _is_live(link: Link, now: float) -> bool:
+    return link.options.state(now, link.uses) in (State.ACTIVE, State.SCHEDULED)
 
 
 def _update(

@@ -1,5 +1,6 @@
 """Abuse reports: how visitors make them, and what moderators do with them."""
 
+from collections.abc import Mapping
 from urllib.parse import unquote
 
 import ada_url
@@ -10,12 +11,12 @@ from hopline.accounts.model import Caller
 from hopline.accounts.permissions import Permission
 from hopline.buckets import Buckets, charge
 from hopline.clock import MINUTE, Clock
-from hopline.errors import InvalidError, UnavailableError, invalid_field
+from hopline.errors import ConflictError, InvalidError, UnavailableError, invalid_field
 from hopline.links.canonical import canonical_url
 from hopline.links.codes import CodeRules
 from hopline.links.model import Link, Standing
 from hopline.links.ports import LinkStore
-from hopline.links.site import Site
+from hopline.links.site import PREVIEW_PREFIX, Site, hostname_of, parse_host
 from hopline.links.targets import parse_target
 from hopline.records import NEW, Paging, RecordPage, page_of, with_id
 from hopline.safety import blocks
@@ -41,40 +42,42 @@ class ReportDesk:
         self._by_network = Buckets(burst=5, interval=2 * MINUTE)
         self._pool = Pool("reports", 1, max_waiting=20)
 
-    async def submit(
-        self, site: Site, link: str, reason: str, details: str, network: bytes
-    ) -> None:
-        if reason not in list(Reason):
+    async def submit(self, site: Site, host: str, typed: Mapping[str, str], network: bytes) -> None:
+        """`host` is the one under which the visitor found the form."""
+        if (reason := typed.get("reason", "")) not in list(Reason):
             raise invalid_field("reason", f"must be one of {', '.join(Reason)}")
-        details = check_text(details.replace("\r\n", "\n").strip(), "details", MAX_DETAILS_LENGTH)
+        details = typed.get("details", "").replace("\r\n", "\n").strip()
+        check_text(details, "details", MAX_DETAILS_LENGTH)
         # Before the look-up, or the form would be a way to scan for codes.
         charge([(self._by_network, network)], self._clock())
-        await self._pool.run(self._store_report, site, link, Reason(reason), details)
+        link = await self._pool.run(self._find, site, host, typed.get("link", ""))
+        short_url, targets, now = site.short_url(*link.key), link.options.targets, self._clock()
+        report = Report(NEW, link.id, short_url, targets, Reason(reason), details, Status.OPEN, now)
+        await self._pool.run(self._add, report)
 
-    def _store_report(self, site: Site, short_url: str, reason: Reason, details: str) -> None:
-        link, now = self._find(site, short_url), self._clock()
-        short_url, targets = site.short_url(*link.key), link.options.targets
+    def _add(self, report: Report) -> None:
         with self._store.writing() as books:
-            # The moderators know of it already.
-            if books.reports.count(link_id=link.id, status=Status.OPEN) >= MAX_OPEN_FOR_A_LINK:
+            on_this_link = books.reports.count(link_id=report.link_id, status=Status.OPEN)
+            if on_this_link >= MAX_OPEN_FOR_A_LINK:  # the moderators know of it
                 return
             if books.reports.count(status=Status.OPEN) >= MAX_OPEN:
                 raise UnavailableError("Too many abuse reports are open.")
-            report = Report(NEW, link.id, short_url, targets, reason, details, Status.OPEN, now)
             books.reports.add(report)
 
-    def _find(self, site: Site, short_url: str) -> Link:
+    def _find(self, site: Site, host: str, short_url: str) -> Link:
         try:
             url = ada_url.URL(parse_target(short_url))
         except InvalidError:
             raise invalid_field("link", "must be a short link") from None
-        domain, _ = site.serving(url.host)
-        path = unquote(url.pathname).removeprefix(site.base_path + "/").removeprefix("preview/")
-        pasted = self._codes.in_path(path)
-        for code in filter(None, (pasted.code, pasted.ascii_part)):
-            link = self._links.find((domain.id, code))
-            if link and link.standing is not Standing.DELETED:
-                return link
+        # Another shortener's link must not be filed against the one here that has its code.
+        is_here = hostname_of(url.host) == hostname_of(parse_host(host) or "")
+        if is_here or site.named(url.host) or site.named(url.host.removeprefix(PREVIEW_PREFIX)):
+            domain, _ = site.serving(url.host)
+            pasted = self._codes.in_path(unquote(url.pathname.removeprefix(site.base_path + "/")))
+            for code in filter(None, (pasted.code, pasted.ascii_part)):
+                link = self._links.find((domain.id, code))
+                if link and link.standing is not Standing.DELETED:
+                    return link
         raise invalid_field("link", "is no short link of this installation")
 
 
@@ -117,6 +120,8 @@ class ReportService:
         caller.require(Permission.REPORTS_WRITE)
         with self._store.writing() as books:
             report = with_id(books.reports, report_id, "report")
+            if report.status is Status.BLOCKED:
+                raise ConflictError("This report led to a block. Lift that.", code="report_closed")
             return self._close(books, caller, report, Status.DISMISSED)
 
     def _block(
@@ -124,8 +129,8 @@ class ReportService:
     ) -> None:
         now = self._clock()
         value = canonical_url(target)[0] if kind is BlockKind.DOMAIN else target
-        block = blocks.checked(Block(NEW, kind, value, remark, True, now), {})
-        if (old := books.blocks.first(kind=kind, value=block.value)) is None:
+        block = blocks.checked(Block(NEW, kind, value, "", remark, True, now), {})
+        if (old := books.blocks.first(kind=kind, canonical=block.canonical)) is None:
             blocks.save(books, caller, None, block, now)
         elif not old.enabled:
             blocks.save(books, caller, old, replace(old, enabled=True), now)

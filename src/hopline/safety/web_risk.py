@@ -15,6 +15,8 @@ from hopline.safety.model import Finding, Source, Threat
 BASE_URL = "https://webrisk.googleapis.com"
 # A finding is asked about again this long before it lapses.
 _RENEWAL_TIME = 120
+# Escaped, a longer one might not fit into a request. Sites are listed by their start.
+_MAX_URI_LENGTH = 2000
 
 _THREATS = {
     "MALWARE": Threat.MALWARE,
@@ -34,7 +36,9 @@ class _Reply(msgspec.Struct, forbid_unknown_fields=True):
 
 class WebRisk:
     def __init__(self, base_url: str | None, key: str, clock: Clock) -> None:
-        self._api = GoogleApi(f"{base_url or BASE_URL}/v1/uris:search", key, clock)
+        self._api = GoogleApi(
+            f"{base_url or BASE_URL}/v1/uris:search", key, clock, sends_targets=True
+        )
         self._clock = clock
         # Only findings: a clean answer comes with no time for which it may be kept.
         self._cache: Cache[Finding] = Cache()
@@ -49,7 +53,10 @@ class WebRisk:
 
     def _search(self, url: str, deadline: float) -> Finding | None:
         now = self._clock()
-        query = [("uri", url.partition("#")[0]), *(("threatTypes", name) for name in _THREATS)]
+        query = [
+            ("uri", url.partition("#")[0][:_MAX_URI_LENGTH]),
+            *(("threatTypes", name) for name in _THREATS),
+        ]
         listing = self._api.ask(query, _read_reply, deadline)
         names = listing.threat_types if listing else []
         threat = next((_THREATS[name] for name in names if name in _THREATS), None)

@@ -196,7 +196,8 @@ def _create_safety() -> None:
     _create_records(
         "blocks",
         sa.Column("kind", exact_text(32), nullable=False),
-        sa.Column("value", EXACT_LONG_TEXT, nullable=False),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.Column("canonical", EXACT_LONG_TEXT, nullable=False),
         sa.Column("remark", sa.Text),
         sa.Column("enabled", sa.Boolean, nullable=False),
         sa.Column("created_at", sa.Double, nullable=False),
