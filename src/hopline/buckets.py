@@ -34,11 +34,19 @@ class Buckets:
         if len(self._full_at) > MAX_KEYS:
             self._full_at.popitem(last=False)
 
-    def give_back(self, key: Hashable, now: float) -> None:
-        if self._backlog(key, now) > self._interval:
-            self._full_at[key] -= self._interval
+    def try_take(self, key: Hashable, now: float) -> bool:
+        """`wait` and `take` in one. It is quick for a full bucket, which most are."""
+        if key not in self._full_at and len(self._full_at) < MAX_KEYS:
+            self._full_at[key] = now + self._interval
+        elif self.wait(key, now):
+            return False
         else:
-            self._full_at.pop(key, None)
+            self.take(key, now)
+        return True
+
+    def give_back(self, key: Hashable, now: float) -> None:
+        if (full_at := self._full_at.pop(key, now) - self._interval) > now + _SLACK:
+            self._full_at[key] = full_at
 
     def _backlog(self, key: Hashable, now: float) -> float:
         backlog = self._full_at.get(key, now) - now

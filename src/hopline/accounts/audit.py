@@ -1,6 +1,5 @@
 """The log of who changed what."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -32,7 +31,7 @@ def entry_for(
     before: object | None,
     after: object | None,
 ) -> Entry:
-    """`subject` is an id and a name. The states are structs or mappings, or None for no state."""
+    """`subject` is an id and a name. The states are structs or dicts, or None for no state."""
     action = "create" if before is None else "delete" if after is None else "edit"
     old, new = _fields(before), _fields(after)
     changes = {
@@ -49,7 +48,6 @@ def entry_for(
 def _fields(state: object | None) -> dict[str, Any]:
     if state is None:
         return {}
-    # Not `to_builtins` alone, which would leave out a link's options that are at their default.
     fields = msgspec.structs.asdict(state) if isinstance(state, msgspec.Struct) else state
-    assert isinstance(fields, Mapping)
-    return {name: msgspec.to_builtins(value) for name, value in fields.items()}
+    assert isinstance(fields, dict)
+    return fields

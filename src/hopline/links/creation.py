@@ -157,10 +157,9 @@ def _entries(orders: dict[int, Order], outcomes: dict[int, Outcome]) -> list[Ent
         if isinstance(outcome, Creation) and not outcome.reused:
             caller, link = orders[index].caller, outcome.link
             if orders[index].is_alone:
+                chosen = msgspec.to_builtins(link.options)  # without the defaults
                 subject = (link.id, link.code)
-                entries.append(
-                    entry_for(caller, link.created_at, "link", subject, None, link.options)
-                )
+                entries.append(entry_for(caller, link.created_at, "link", subject, None, chosen))
             else:
                 batches.setdefault(id(caller), (caller, link.created_at, []))[2].append(link.code)
     for caller, at, codes in batches.values():

@@ -19,9 +19,7 @@ class ScanLimit:
 
     def admits(self, address: bytes, is_peer: bool, now: float) -> bool:
         """Charges for a look-up beforehand, so that many sent together gain nothing."""
-        network = network_of(address)
-        if not self._buckets.wait(network, now):
-            self._buckets.take(network, now)
+        if self._buckets.try_take(network_of(address), now):
             return True
         if not (is_peer and _PRIVATE.contain(address)):
             return False
