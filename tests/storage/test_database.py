@@ -23,7 +23,8 @@ def test_a_transaction_that_raises_leaves_nothing(database):
     with pytest.raises(KeyError):
         fail()
     with database.reading() as connection:
-        assert connection.exec_driver_sql("SELECT count(*) FROM counters").scalar() == 1
+        names = connection.exec_driver_sql("SELECT name FROM counters").scalars()
+        assert set(names) == {"feed", "blocklist"}
 
 
 def test_a_damaged_file_is_an_outage(tmp_path):
