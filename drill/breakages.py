@@ -118,7 +118,7 @@ BREAKAGES = {
     "does-not-store": Breakage(
         Rule.LOST_LINK,
         "admin",
-        "hopline.links.store.links.LinkTransaction.insert",
+        "hopline.links.store.transaction.LinkTransaction.insert",
         _skip_an_insert,
     ),
     "repeats-codes": Breakage(

@@ -21,7 +21,7 @@ from tests.support.edge import open_edge
 from tests.support.kafka import kafka
 from tests.support.links import open_links
 from tests.support.processes import KEY
-from tests.support.team import Team
+from tests.support.staff import Staff
 from tests.support.waiting import FakeClock
 
 pytest_plugins = ["tests.support.databases", "tests.support.scheduling"]
@@ -121,16 +121,16 @@ async def api(admin):
 
 
 @pytest.fixture
-async def team(api, monkeypatch):
+async def staff(api, monkeypatch):
     """Its passwords get a cheap hash, since a real one takes longer than the rest of most tests."""
     cheapest = argon2.PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)
     monkeypatch.setattr(passwords, "_HASHER", cheapest)
-    return Team(api)
+    return Staff(api)
 
 
 @pytest.fixture
 def console_of(admin):
-    """Signs a member of `team` in to the console."""
+    """Signs a member of `staff` in to the console."""
 
     async def sign_in(user):
         console = Console(admin)
@@ -141,9 +141,9 @@ def console_of(admin):
 
 
 @pytest.fixture
-async def console(console_of, team):
+async def console(console_of, staff):
     """An administrator's."""
-    return await console_of(await team.join("admin"))
+    return await console_of(await staff.join("admin"))
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from hopline.core.errors import SetupError
-from hopline.settings import Settings, load_settings, unknown_variables
+from hopline.settings import Settings
+from hopline.settings_loader import load_settings, unknown_variables
 
 
 @pytest.fixture(autouse=True)

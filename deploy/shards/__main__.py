@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from deploy.shards import postgres_fdw, spider
 from hopline.core.errors import SetupError
 from hopline.core.service_urls import DATABASE_SCHEMES, ServiceUrl
-from hopline.settings import Settings, load_settings
+from hopline.settings import Settings
+from hopline.settings_loader import load_settings
 from hopline.storage.database import Database
 from hopline.storage.migrations.upgrade import migrate
 from hopline.storage.schema import links

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.processes import KEY
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -70,8 +70,8 @@ ROUTES = {
 
 
 @pytest.fixture
-async def owner(api, edge, team):
-    owner = await team.join("admin")
+async def owner(api, edge, staff):
+    owner = await staff.join("admin")
     await owner.shorten("secret", f"{E}/secret")
     await edge.visit("/report", "POST", b"link=sho.rt/secret&reason=spam")
     await owner("POST", "/domains", host="go.example")
@@ -103,11 +103,11 @@ async def test_nobody_gets_anything(api, header):
 
 
 @pytest.mark.parametrize("column", [1, 2, 3], ids=["viewer", "another member", "narrow key"])
-async def test_each_caller_gets_only_what_is_theirs(api, team, owner, column):
+async def test_each_caller_gets_only_what_is_theirs(api, staff, owner, column):
     if column == 3:
         caller = await owner.make_key(permissions=["links:read"])
     else:
-        caller = await team.join(("viewer", "member")[column - 1])
+        caller = await staff.join(("viewer", "member")[column - 1])
     answers = await walk(api, f"Bearer {caller.key['key']}")
     statuses = {route: answer.status_code for route, answer in answers.items()}
     assert statuses == {route: row[column] for route, row in ROUTES.items()}

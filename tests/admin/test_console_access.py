@@ -9,7 +9,7 @@ from fastapi.routing import iter_route_contexts
 from hopline.admin.console import MENU, create_console
 from hopline.web.forms import MAX_FIELDS, MAX_FORM_BYTES
 from tests.support.console import Console
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -46,9 +46,9 @@ async def test_only_the_listed_pages_open_without_a_sign_in(admin, routes):
     assert answered == OPEN
 
 
-async def test_every_form_refuses_a_forgery(admin, team, console_of, routes):
-    member = await console_of(await team.join("member"))
-    console = await console_of(await team.join("admin"))
+async def test_every_form_refuses_a_forgery(admin, staff, console_of, routes):
+    member = await console_of(await staff.join("member"))
+    console = await console_of(await staff.join("admin"))
     ours, theirs = await console.form_token(), await member.form_token()
     forgeries = [("", "none"), (theirs, "none"), (ours, "same-site"), (ours, "cross-site")]
     # The set-up is over, and the public form has no cookie for a token to rest on.
@@ -77,8 +77,8 @@ async def test_the_wanted_page_is_remembered_also_for_a_form(admin):
 
 
 @pytest.mark.parametrize("role", ["admin", "moderator", "member", "viewer"])
-async def test_the_menu_offers_what_opens_and_nothing_that_is_refused(console_of, team, role):
-    console = await console_of(await team.join(role))
+async def test_the_menu_offers_what_opens_and_nothing_that_is_refused(console_of, staff, role):
+    console = await console_of(await staff.join(role))
     menu = re.search("<nav.*?</nav>", (await console.get("/account")).text, re.DOTALL)[0]
     offered = set(re.findall('href="([^"]+)"', menu))
     paths = {section.path for sections in MENU.values() for section in sections}
@@ -86,8 +86,8 @@ async def test_the_menu_offers_what_opens_and_nothing_that_is_refused(console_of
     assert (offered == paths) == (role == "admin")
 
 
-async def test_a_form_that_outlasts_its_sign_in_does_nothing(api, team, console_of):
-    user = await team.join("member")
+async def test_a_form_that_outlasts_its_sign_in_does_nothing(api, staff, console_of):
+    user = await staff.join("member")
     console = await console_of(user)
     token = await console.form_token()
 

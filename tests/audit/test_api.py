@@ -1,7 +1,7 @@
 import pytest
 
 from hopline.core.clock import DAY
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -12,8 +12,8 @@ async def entries(api, query=""):
     return (await api.get(f"/audit?{query}")).json()["items"][::-1]
 
 
-async def test_a_links_history_says_who_changed_what_from_what_to_what(api, team):
-    user = await team.join("member")
+async def test_a_links_history_says_who_changed_what_from_what_to_what(api, staff):
+    user = await staff.join("member")
     link = await user.shorten("a", f"{E}/old")
     await user("PATCH", "/links/a", url=f"{E}/new", expires_at="2030-01-01T00:00:00Z", password="p")
     await user("PATCH", "/links/a", url=f"{E}/new")
@@ -41,8 +41,8 @@ async def test_a_links_history_says_who_changed_what_from_what_to_what(api, team
     assert await entries(api, f"user_id={user.user['id']}") == [made, edited]
 
 
-async def test_every_kind_of_change_is_logged_and_no_secret(api, team, sqlite):
-    user = await team.join_with("links:write")
+async def test_every_kind_of_change_is_logged_and_no_secret(api, staff, sqlite):
+    user = await staff.join_with("links:write")
     await user("POST", "/links/batch", links=[{"url": E, "code": code} for code in "ab"])
     await api.post("/blocks", json={"kind": "domain", "value": "bad.example"})
     await api.patch("/blocks/1", json={"enabled": False})

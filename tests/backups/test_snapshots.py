@@ -104,8 +104,8 @@ async def test_a_backup_has_no_address_salt_or_token(admin, api, spool_clicks, e
     assert [each in content for each in (code_key, address, salt, token)] == [True] + [False] * 3
 
 
-async def test_accounts_and_their_keys_come_back(api, team, elsewhere, clock):
-    member = await team.join("member")
+async def test_accounts_and_their_keys_come_back(api, staff, elsewhere, clock):
+    member = await staff.join("member")
     await member.shorten("mine", "https://example.com/mine")
     users = (await api.get("/users")).json()
     async with restored(await back_up(api, elsewhere), clock) as new:
@@ -114,11 +114,11 @@ async def test_accounts_and_their_keys_come_back(api, team, elsewhere, clock):
         assert [link["code"] for link in theirs.json()["items"]] == ["mine"]
 
 
-async def test_only_the_operator_may_back_up_and_it_is_logged(api, team, console, tmp_path):
+async def test_only_the_operator_may_back_up_and_it_is_logged(api, staff, console, tmp_path):
     async def status(key):
         return (await api.post("/backups", headers={"Authorization": f"Bearer {key}"})).status_code
 
-    administrator = (await team.join("admin")).key["key"]
+    administrator = (await staff.join("admin")).key["key"]
     issued = (await api.post("/keys", json={"name": "all"})).json()["key"]
     keys = (administrator, issued, KEY, DataFolder(tmp_path).read_token())
     assert [await status(key) for key in keys] == [403, 403, 200, 200]

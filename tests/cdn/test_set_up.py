@@ -4,7 +4,8 @@ import pytest
 
 from hopline.core.errors import SetupError
 from hopline.ops.doctor import examine
-from hopline.settings import Settings, load_settings
+from hopline.settings import Settings
+from hopline.settings_loader import load_settings
 from hopline.wiring.admin import open_admin
 from tests.support.cdns import CDN_KEY, reply
 from tests.support.ports import free_port

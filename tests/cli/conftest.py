@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from tests.support.processes import HOPLINE, Server, environment, run
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 from tests.support.terminals import Terminal
 
 

@@ -5,7 +5,7 @@ import json
 import httpx
 
 from tests.support.processes import Server, run
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 from tests.support.waiting import eventually
 
 EMAIL = "first@example.com"

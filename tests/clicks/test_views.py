@@ -125,8 +125,8 @@ async def test_a_bad_url_is_explained_beside_its_field(console, query, field):
     assert 'role="alert"' in page.text
 
 
-async def test_a_member_sees_nothing_of_other_peoples_links(console_of, team, clicked):
-    console = await console_of(await team.join("member"))
+async def test_a_member_sees_nothing_of_other_peoples_links(console_of, staff, clicked):
+    console = await console_of(await staff.join("member"))
     assert "No clicks in this range" in text_of(await console.get("/analytics?range=all"))
     assert len((await console.get("/analytics/clicks.csv")).text.splitlines()) == 1
     for path in ("", "/live", "/clicks.csv"):

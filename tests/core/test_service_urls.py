@@ -2,7 +2,7 @@ import pytest
 
 from hopline.core.errors import SetupError
 from hopline.core.service_urls import ServiceUrl
-from hopline.settings import load_settings
+from hopline.settings_loader import load_settings
 from hopline.wiring.extras import EXTRAS, require_extra
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hopline.settings import CONFIG_VARIABLE, PREFIX, Settings
+from hopline.settings import PREFIX, Settings
+from hopline.settings_loader import CONFIG_VARIABLE
 from hopline.supervisor.child import kill_deadline
 from hopline.wiring.checks import validate_topology
 from tests.support.prerequisites import INSTALLED, find_program, require_version

@@ -70,8 +70,8 @@ async def test_capitals_find_a_custom_code_but_no_generated_one(edge, api):
     assert found == ["menu", "menu", "g", 404]
 
 
-async def test_a_deleted_link_hands_its_visitors_to_no_other(edge, team):
-    ann, ben = await team.join("member"), await team.join("member")
+async def test_a_deleted_link_hands_its_visitors_to_no_other(edge, staff):
+    ann, ben = await staff.join("member"), await staff.join("member")
     await ann.shorten("sale618促销", f"{E}/ann")
     await ben.shorten("sale618", f"{E}/ben")
     assert await outcomes(edge, "/sale618促销", "/sale618好") == ["ann", "ben"]
@@ -142,7 +142,7 @@ async def test_a_new_code_purges_the_link_that_answered_its_path(edge, sqlite):
     assert ChangeFeed(sqlite).latest().outdates == int(shop["id"])
 
 
-async def test_a_search_for_a_short_url_finds_the_link_that_a_visitor_reaches(edge, api, team):
+async def test_a_search_for_a_short_url_finds_the_link_that_a_visitor_reaches(edge, api, staff):
     for code in ("shop", "shop/tea", "shop/teapots"):
         await edge.create(code, tags=["print"])
 
@@ -153,12 +153,12 @@ async def test_a_search_for_a_short_url_finds_the_link_that_a_visitor_reaches(ed
     assert await found("https://www.sho.rt/SHOP/tea。回T退订") == ["shop/tea"]
     assert await found("sho.rt/shop/coffee?x=1", tag="print", sort="-clicks") == ["shop"]
     assert await found("sho.rt/shop", tag="other") == await found("else.example/shop") == []
-    stranger = await team.join("member")
+    stranger = await staff.join("member")
     assert (await stranger("GET", "/links?q=sho.rt/shop")).json()["items"] == []
 
 
-async def test_overlaps_between_owners_keep_working_and_are_listed(edge, team, installation):
-    ann = await team.join("member")
+async def test_overlaps_between_owners_keep_working_and_are_listed(edge, staff, installation):
+    ann = await staff.join("member")
     await ann.shorten("shop", f"{E}/ann")
     await ann.shorten("shop/own")
     await edge.create("shop/tea", f"{E}/operator")

@@ -73,8 +73,8 @@ async def test_a_pin_lasts_until_it_is_taken_out_or_its_link_is_gone(
     assert pins == [("b", False), ("c", True), ("b", True), ("a", True)]
 
 
-async def test_a_member_sees_only_their_own_hot_links(api, team, shorten):
-    member = await team.join("member")
+async def test_a_member_sees_only_their_own_hot_links(api, staff, shorten):
+    member = await staff.join("member")
     await shorten("theirs")
     await member.shorten("mine")
     for code in ("theirs", "mine"):

@@ -48,9 +48,9 @@ async def test_only_links_that_ended_long_ago_are_archived(links, database, stor
     clock.now += 31 * DAY
     await create(links, code="new", expires_at=0.0)
     Archiving(store, None, clock).archive_links()
-    assert await walk(links, archived=True) == []
+    assert await walk(links, lifecycle=Lifecycle.ARCHIVED) == []
     archive()
-    assert await walk(links, archived=True) == ["used", "expired"]
+    assert await walk(links, lifecycle=Lifecycle.ARCHIVED) == ["used", "expired"]
     for sort in Sort:
         assert set(await walk(links, sort=sort)) == {"recent", "unused", "disabled", "new"}
 
@@ -62,7 +62,9 @@ async def test_an_archived_link_is_whole_ended_and_keeps_its_code(links, databas
     with pytest.raises(ConflictError):
         await create(links, code="a")
     assert await walk(links, tags=["t"]) == []
-    assert await walk(links, archived=True, tags=["t"], text="old", sort=Sort.MOST_CLICKED) == ["a"]
+    assert await walk(
+        links, lifecycle=Lifecycle.ARCHIVED, tags=["t"], text="old", sort=Sort.MOST_CLICKED
+    ) == ["a"]
 
 
 async def test_ids_are_found_by_exact_key_for_all_but_deleted_links(links, store, archived):
@@ -86,7 +88,10 @@ async def test_an_edit_brings_a_link_back_with_its_clicks(links, archive, archiv
     archive()
     back = await links.get("a")
     assert (back.id, back.options, back.clicks) == (archived.id, archived.options, 7)
-    assert [await walk(links, tags=["t"]), await walk(links, archived=True)] == [["a"], []]
+    assert [await walk(links, tags=["t"]), await walk(links, lifecycle=Lifecycle.ARCHIVED)] == [
+        ["a"],
+        [],
+    ]
     assert await walk(links, sort=Sort.MOST_CLICKED) == ["a"]
 
 

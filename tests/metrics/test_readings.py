@@ -115,8 +115,8 @@ async def test_a_refused_report_is_counted(edge):
     assert by_label(edge.parts.collectors, "limiter_refusals_total") == {"reports": 1}
 
 
-async def test_the_admin_counts_its_answers_and_refused_sign_ins(admin, api, team):
-    user, stranger = await team.join("member"), Console(admin)
+async def test_the_admin_counts_its_answers_and_refused_sign_ins(admin, api, staff):
+    user, stranger = await staff.join("member"), Console(admin)
     form = {"form_token": await stranger.form_token(), "email": user.user["email"], "password": "x"}
     statuses = [(await stranger.post("/sign-in", data=form)).status_code for _ in range(6)]
     await api.get("/links/nothing")
@@ -156,8 +156,8 @@ async def test_stored_clicks_are_counted(admin, edge):
     assert read(admin.worker.collectors) == {"clicks_stored_total": 2}
 
 
-async def test_a_scrape_needs_a_key_with_its_permission(api, team):
-    scraper, moderator = await team.join_with("metrics:read"), await team.join("moderator")
+async def test_a_scrape_needs_a_key_with_its_permission(api, staff):
+    scraper, moderator = await staff.join_with("metrics:read"), await staff.join("moderator")
     assert (await api.get(METRICS, headers={"Authorization": ""})).status_code == 401
     assert await moderator.status("GET", METRICS) == 403
     assert await scraper.status("POST", METRICS) == 405

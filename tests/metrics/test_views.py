@@ -120,10 +120,10 @@ async def test_an_unnamed_proxy_gets_advice_and_is_no_trouble(console, metrics_f
     assert (verdict, "TRUSTED_PROXIES" in advice) == ("All is well.", True)
 
 
-async def test_it_needs_its_permission(console_of, team, metrics_file):
+async def test_it_needs_its_permission(console_of, staff, metrics_file):
     for user, status in (
-        (await team.join("moderator"), 403),
-        (await team.join_with("metrics:read"), 200),
+        (await staff.join("moderator"), 403),
+        (await staff.join_with("metrics:read"), 200),
     ):
         assert (await (await console_of(user)).get("/status")).status_code == status
 

@@ -13,7 +13,7 @@ from hopline.storage.data_folder import DataFolder
 from hopline.wiring.admin import open_admin
 from tests.support.edge import open_edge
 from tests.support.processes import KEY
-from tests.support.team import Team
+from tests.support.staff import Staff
 
 E = "https://example.com"
 LINK_PASSWORD = "open sesame"
@@ -69,7 +69,7 @@ async def opened(folder, clock, **more):
 async def fill(admin, api, edge, clock):
     """Returns a user with a key. The last click is left in the spool."""
     (await api.post("/domains", json={"host": "go.example", "root_url": E})).raise_for_status()
-    user = await Team(api).join_with("links:read", "links:write")
+    user = await Staff(api).join_with("links:read", "links:write")
     codes = [(await user.shorten(**link))["code"] for link in LINKS]
     await api.post("/imports", content=f"code,url,clicks,created\nold,{E}/old,70,2020-01-01")
     await _store_old_clicks(admin, api, clock)

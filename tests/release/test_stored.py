@@ -20,7 +20,7 @@ from tests.release.installation import (
     unpack,
 )
 from tests.release.recording import DUMP, OVERLAPPING_URL
-from tests.support.team import PASSWORD, Holder
+from tests.support.staff import PASSWORD, Holder
 
 pytestmark = pytest.mark.anyio
 

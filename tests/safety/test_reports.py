@@ -44,8 +44,8 @@ async def test_a_preview_leads_to_the_form_and_the_form_to_the_queue(api, edge):
     ]
 
 
-async def test_one_action_blocks_the_reported_target_and_closes_its_reports(api, team, edge):
-    moderator = await team.join("moderator")
+async def test_one_action_blocks_the_reported_target_and_closes_its_reports(api, staff, edge):
+    moderator = await staff.join("moderator")
     for code in "ab":
         await edge.create(code, BAD)
     for link in ("sho.rt/s/a", " https://preview.sho.rt/s/a+。", "http://localhost/s/PREVIEW/a"):
@@ -138,9 +138,9 @@ async def test_a_crowded_queue_still_takes_a_report_about_a_new_target(api, edge
     ],
 )
 async def test_block_stops_an_edited_link_and_spares_a_target_that_nobody_chose(
-    api, team, edge, new_target, blocking, state, bystander
+    api, staff, edge, new_target, blocking, state, bystander
 ):
-    moderator = await team.join_with("reports:read", "reports:write", "blocks:write")
+    moderator = await staff.join_with("reports:read", "reports:write", "blocks:write")
     await edge.create("a", BAD)
     await edge.create("b", new_target)
     await report(edge)

@@ -10,8 +10,8 @@ HIDING = {"url": "https://fine.example/", "split": [{"url": "https://bad.example
 
 
 @pytest.fixture
-async def moderator(console_of, team):
-    return await console_of(await team.join("moderator"))
+async def moderator(console_of, staff):
+    return await console_of(await staff.join("moderator"))
 
 
 @pytest.fixture
@@ -108,9 +108,9 @@ async def test_a_dismissed_report_leaves_the_link_alone_and_can_still_be_blocked
 
 
 @pytest.mark.usefixtures("reported")
-async def test_who_may_only_read_sees_no_controls(console_of, team, api):
+async def test_who_may_only_read_sees_no_controls(console_of, staff, api):
     await api.post("/blocks", json={"kind": "domain", "value": "worse.example"})
-    reader = await console_of(await team.join_with("blocks:read", "reports:read"))
+    reader = await console_of(await staff.join_with("blocks:read", "reports:read"))
     for path in ("/blocks", "/blocks/1", "/reports"):
         text = text_of(await reader.get(path))
         assert ".example" in text

@@ -11,7 +11,7 @@ def rest(admin):
 
 @pytest.fixture
 def rest_of(admin):
-    """For a member of `team`."""
+    """For a member of `staff`."""
     return lambda holder: Shlink(admin, holder.key["key"])
 
 

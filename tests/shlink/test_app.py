@@ -60,18 +60,18 @@ def test_the_table_has_every_route():
     assert covered == {(method, route) for route in ROUTES for method in ROUTES[route]}
 
 
-async def test_each_role_may_do_what_it_may_in_hoplines_own_api(team, rest_of):
-    owner = await team.join("member")
+async def test_each_role_may_do_what_it_may_in_hoplines_own_api(staff, rest_of):
+    owner = await staff.join("member")
     for column, role in enumerate(["member", "viewer", "moderator", "admin"]):
         await owner.shorten(f"{role}s", tags=[f"{role}s"])
-        found = await statuses(rest_of(await team.join(role)), f"{role}s")
+        found = await statuses(rest_of(await staff.join(role)), f"{role}s")
         assert found == [answers[column] for *_, answers in ACCESS], role
     assert (await owner("GET", "/links/members")).json()["tags"] == ["members"]
 
 
-async def test_a_key_without_permissions_and_a_cookie_earn_nothing(api, team, rest_of, console):
+async def test_a_key_without_permissions_and_a_cookie_earn_nothing(api, staff, rest_of, console):
     await api.post("/links", json={"url": "example.com", "code": "a", "tags": ["a"]})
-    idle = rest_of(await (await team.join("admin")).make_key(permissions=["keys:read"]))
+    idle = rest_of(await (await staff.join("admin")).make_key(permissions=["keys:read"]))
     assert set(await statuses(idle, "a")) == {403, 501}
     assert await console.is_signed_in()
     console.base_url = "https://admin/rest/v3"
@@ -96,8 +96,8 @@ async def test_a_key_comes_in_its_header_and_only_shorten_takes_it_in_the_query(
     assert KEY not in str([vars(each) for each in caplog.records if each.name != "httpx"])
 
 
-async def test_a_key_that_is_revoked_while_its_body_arrives_is_refused(api, team, rest_of):
-    member = await team.join("member")
+async def test_a_key_that_is_revoked_while_its_body_arrives_is_refused(api, staff, rest_of):
+    member = await staff.join("member")
 
     async def body():
         await api.delete(f"/keys/{member.key['id']}")
@@ -108,10 +108,10 @@ async def test_a_key_that_is_revoked_while_its_body_arrives_is_refused(api, team
 
 
 @pytest.mark.parametrize("settings", [{"create_rate": 1, "trusted_proxies": "127.0.0.1"}])
-async def test_the_users_of_one_network_share_its_rate_of_creation(team, rest_of):
+async def test_the_users_of_one_network_share_its_rate_of_creation(staff, rest_of):
     answers = []
     for _ in range(USERS_OF_AN_ADDRESS + 1):
-        member = rest_of(await team.join("member"))
+        member = rest_of(await staff.join("member"))
         answers += [await member.post("/short-urls", json=URL) for _ in range(2)]
     assert {response.status_code for response in answers[:-2]} == {200}
     assert fault(answers[-1]) == (429, "rate-limited", {})

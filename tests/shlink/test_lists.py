@@ -165,7 +165,7 @@ async def test_visits_are_listed_by_link_tag_and_domain_with_bots_unless_exclude
 
 
 async def test_summaries_count_people_and_bots_of_what_the_caller_sees(
-    visited, rest, team, rest_of, monkeypatch
+    visited, rest, staff, rest_of, monkeypatch
 ):
     def down(*arguments):
         raise UnavailableError("Down.")
@@ -178,7 +178,7 @@ async def test_summaries_count_people_and_bots_of_what_the_caller_sees(
         {"tag": "x/y", "shortUrlsCount": 2, "visitsSummary": summary(2, 1)},
         {"tag": "blue", "shortUrlsCount": 1, "visitsSummary": summary(0, 1)},
     ]
-    member = rest_of(await team.join("member"))
+    member = rest_of(await staff.join("member"))
     await member.create("own", tags=["red"])
     assert await member.codes() == await member.codes(orderBy="visits-DESC") == ["own"]
     assert (await member.visits("/visits"))["nonOrphanVisits"] == summary(0, 0)
@@ -222,10 +222,10 @@ async def test_tags_are_listed_renamed_and_deleted(api, rest):
     assert await tags() == ["blue"]
 
 
-async def test_a_tag_changes_on_all_the_links_that_a_caller_sees_or_on_none(rest, team, rest_of):
+async def test_a_tag_changes_on_all_the_links_that_a_caller_sees_or_on_none(rest, staff, rest_of):
     renaming = {"oldName": "red", "newName": "pink"}
-    member = rest_of(await team.join("member"))
-    onlooker = rest_of(await team.join("member", "viewer"))
+    member = rest_of(await staff.join("member"))
+    onlooker = rest_of(await staff.join("member", "viewer"))
     for code, caller in {"a": onlooker, "b": member, "c": rest}.items():
         await caller.create(code, tags=["red"])
     assert fault(await onlooker.put("/tags", json=renaming)) == (403, "forbidden-tag-operation", {})

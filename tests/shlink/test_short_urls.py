@@ -90,7 +90,7 @@ async def test_what_hopline_cannot_do_is_refused_by_the_name_that_was_sent(api, 
     assert await rest.codes() == []
 
 
-async def test_only_find_if_exists_gives_the_callers_own_link_again(api, team, rest, rest_of):
+async def test_only_find_if_exists_gives_the_callers_own_link_again(api, staff, rest, rest_of):
     async def code(caller=rest, **fields):
         return (await caller.create(**{"findIfExists": True} | fields))["shortCode"]
 
@@ -101,16 +101,16 @@ async def test_only_find_if_exists_gives_the_callers_own_link_again(api, team, r
     assert fault(await rest.post("/short-urls", json=body))[1] == "non-unique-slug"
     known = {first, second, "mine"}
     assert await code(title="Other") not in known
-    assert await code(rest_of(await team.join("admin"))) not in known
+    assert await code(rest_of(await staff.join("admin"))) not in known
     for slug, option in {"locked": {"password": "secret"}, "off": {"enabled": False}}.items():
         link = {"url": URL + slug, "code": slug, "forward_query": True, **option}
         (await api.post("/links", json=link)).raise_for_status()
         assert await code(url=URL + slug) != slug
 
 
-async def test_find_if_exists_finds_links_that_came_another_way(api, team, rest, rest_of):
+async def test_find_if_exists_finds_links_that_came_another_way(api, staff, rest, rest_of):
     (await api.post("/links", json={"url": URL, "code": "moved"})).raise_for_status()
-    administrator, member = [rest_of(await team.join(role)) for role in ("admin", "member")]
+    administrator, member = [rest_of(await staff.join(role)) for role in ("admin", "member")]
     assert (await rest.create(url=URL, findIfExists=True))["shortCode"] == "moved"
     assert (await administrator.create("moved", URL, findIfExists=True))["forwardQuery"] is False
     body = {"longUrl": URL, "customSlug": "moved", "findIfExists": True}

@@ -9,9 +9,9 @@ from hopline.auth.models import OPERATOR
 from hopline.core.clock import DAY
 from hopline.core.errors import ConflictError
 from hopline.domains.models import Domain
-from hopline.links.access import EVERYONE, Scope
 from hopline.links.jobs import archive_ended
 from hopline.links.models import Lifecycle
+from hopline.links.scopes import EVERYONE, Scope
 from hopline.links.store.links import LinkStore
 from hopline.safety.service.screening import TargetScanner
 from hopline.safety.store import open_safety_store

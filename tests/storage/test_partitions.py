@@ -8,7 +8,7 @@ from hopline.core.errors import SetupError
 from hopline.settings import Settings
 from hopline.storage.bulk import compiled
 from hopline.storage.migrations.upgrade import migrate
-from hopline.storage.schema import is_partitioned
+from hopline.storage.partitions import is_partitioned
 from hopline.storage.schema import links as links_table
 from hopline.wiring.resources import open_database
 from tests.support.databases import PARTITIONED, layouts

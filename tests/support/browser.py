@@ -8,7 +8,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import Error, sync_playwright
 
 from tests.support.prerequisites import find_program, give_up, require_version
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 from tests.support.waiting import PATIENCE
 
 _ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import httpx
 
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 
 class Console(httpx.AsyncClient):

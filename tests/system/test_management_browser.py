@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_accessible, signed_in_page
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 from tests.support.waiting import PATIENCE, eventually
 
 MARKUP = '"><img src=x onerror=alert(1)><b>' + "long" * 20

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.prerequisites import find_installed, find_program, require_version
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 from tests.support.visitors import BROWSER
 from tests.support.waiting import PATIENCE
 

@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def send(api):
-    """Imports a file through the API, as the operator or as a member of `team`."""
+    """Imports a file through the API, as the operator or as a member of `staff`."""
 
     async def send(content, by=None, status=200, **query):
         headers = {"Authorization": f"Bearer {by.key['key']}"} if by else {}

@@ -16,7 +16,7 @@ from hopline.transfers.service.exporting import ADMINISTRATORS_COLUMNS
 from hopline.wiring.admin import open_admin
 from tests.support.link_files import SAMPLES
 from tests.support.processes import KEY
-from tests.support.team import Team
+from tests.support.staff import Staff
 
 pytestmark = pytest.mark.anyio
 
@@ -58,14 +58,14 @@ async def listed(api):
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 async def test_an_administrators_export_imports_without_loss(
-    form, api, edge, team, elsewhere, send, monkeypatch
+    form, api, edge, staff, elsewhere, send, monkeypatch
 ):
     monkeypatch.setattr(read, "MAX_PAGE_SIZE", 5)
     await send(f"code,url,clicks,domain\nold,{E},70,go.example", add_domains=True)
     results = (await api.post("/links/batch", json={"links": LINKS})).json()["results"]
     assert all("link" in result for result in results)
-    await (await team.join("member")).shorten("theirs")
-    await Team(elsewhere).join("member")
+    await (await staff.join("member")).shorten("theirs")
+    await Staff(elsewhere).join("member")
     assert (await edge.visit("/once")).status == 302
     exported = (await api.get("/exports", params={"format": form})).content
     summary = (await elsewhere.post("/imports?add_domains=true", content=exported)).json()
@@ -92,9 +92,9 @@ def test_any_text_comes_back_from_a_cell_unchanged(texts):
     assert list(map(restored, cells)) == texts
 
 
-async def test_a_member_exports_their_own_links_without_hashes_or_owners(team, send, stored):
-    member = await team.join("member")
-    await (await team.join("member")).shorten("theirs")
+async def test_a_member_exports_their_own_links_without_hashes_or_owners(staff, send, stored):
+    member = await staff.join("member")
+    await (await staff.join("member")).shorten("theirs")
     await member.shorten("mine", password="open sesame")
     [link] = map(json.loads, (await member("GET", "/exports?format=jsonl")).text.splitlines())
     assert (link["code"], link.keys() & {"owner", "password_hash"}) == ("mine", set())
@@ -102,11 +102,11 @@ async def test_a_member_exports_their_own_links_without_hashes_or_owners(team, s
     assert (await stored())["copy"]["state"] == "disabled"
 
 
-async def test_only_an_administrator_imports_a_hash(api, edge, team, send):
+async def test_only_an_administrator_imports_a_hash(api, edge, staff, send):
     await api.post("/links", json={"url": E, "password": "open sesame"})
     link = json.loads((await api.get("/exports?format=jsonl")).text)
     await send(json.dumps(link | {"code": "a", "owner": "gone@example.com"}))
-    await send(json.dumps(link | {"code": "b"}), await team.join("moderator"))
+    await send(json.dumps(link | {"code": "b"}), await staff.join("moderator"))
     visits = [await edge.visit(f"/{code}", "POST", b"password=open+sesame") for code in "ab"]
     assert [visit.status for visit in visits] == [303, 410]
 
@@ -165,11 +165,11 @@ async def test_the_urls_of_domains_come_along_also_without_links(form, api, else
     assert len(await domain_urls(api)) == 3
 
 
-async def test_an_import_replaces_no_url_of_a_domain_and_a_members_sets_none(api, send, team):
+async def test_an_import_replaces_no_url_of_a_domain_and_a_members_sets_none(api, send, staff):
     await api.patch("/domains/0", json={"root_url": f"{E}/home"})
     text = "code,url,domain,domain_root_url,domain_not_found_url\n"
     text += f"a,{E},sho.rt,{E}/other,{E}/404\nb,{E},unknown.example,{E}/unknown,"
-    summary = await send(text, await team.join("member"))
+    summary = await send(text, await staff.join("member"))
     assert await domain_urls(api) == {"sho.rt": (f"{E}/home", None)}
     [note] = [each["detail"] for each in summary["notes"] if each["code"] == "no_domain_urls"]
     assert (summary["added"], "sho.rt" in note, "unknown.example" in note) == (2, True, True)

@@ -70,9 +70,9 @@ async def test_a_printed_link_redirects_at_once_on_the_default_domain(send, edge
         assert (await edge.visit(f"/{code}")).location == f"{E}/open?token=ab%2fcd%2Bef"
 
 
-async def test_domains_are_set_up_if_that_is_asked_for_and_allowed(send, stored, team):
+async def test_domains_are_set_up_if_that_is_asked_for_and_allowed(send, stored, staff):
     text = f"short url,url\ngo.example/a,{E}\npreview.x.example/b,{E}\ngo.example/c,go.example/a"
-    await send(text, await team.join("moderator"), 403, add_domains=True)
+    await send(text, await staff.join("moderator"), 403, add_domains=True)
     summary = await send(text, add_domains=True)
     assert notes(summary) == {"new_domains": "New domains: go.example."}
     assert ["previews" in causes(summary)[3], "short link" in causes(summary)[4]] == [True, True]
@@ -127,7 +127,7 @@ async def test_a_row_without_a_code_is_made_once_even_if_it_has_ended(send):
     assert [counts(await send(text)) for _ in range(2)] == [(2, 0, 0), (0, 2, 0)]
 
 
-async def test_a_protected_link_without_its_hash_is_disabled(send, stored, team):
+async def test_a_protected_link_without_its_hash_is_disabled(send, stored, staff):
     dear = "$argon2id$v=19$m=999999,t=2,p=1$c2FsdHNhbHRzYWx0$" + "a" * 43
     text = f'code,url,password,password_hash\na,{E},secret,\nb,{E},,"{dear}"\nc,{E},no,'
     assert "did not come along: 2." in notes(await send(text))["no_password"]
@@ -135,8 +135,8 @@ async def test_a_protected_link_without_its_hash_is_disabled(send, stored, team)
     assert states == {"a": "disabled", "b": "disabled", "c": "active"}
 
 
-async def test_a_member_owns_what_they_import_and_learns_no_strangers_target(send, stored, team):
-    member, other = await team.join("member"), await team.join("member")
+async def test_a_member_owns_what_they_import_and_learns_no_strangers_target(send, stored, staff):
+    member, other = await staff.join("member"), await staff.join("member")
     await other.shorten("theirs", E, password="secret")
     summary = await send(f"code,url,owner\nmine,{E},{other.user['email']}\ntheirs,{E},", member)
     assert causes(summary) == {3: "code 'theirs' is taken. Choose another."}
@@ -154,12 +154,12 @@ async def test_a_link_in_print_gets_the_longest_life_that_is_allowed(send, admin
 
 @pytest.mark.parametrize("settings", [{"create_rate": 10}])
 async def test_a_members_import_waits_for_the_rate_limit_and_an_administrators_does_not(
-    send, team, clock, monkeypatch
+    send, staff, clock, monkeypatch
 ):
     async def sleep(seconds):
         clock.now += seconds
 
-    member, began = await team.join("member"), clock()
+    member, began = await staff.join("member"), clock()
     monkeypatch.setattr("hopline.links.service.create.sleep", sleep)
     assert (counts(await send(numbered(100))), clock() - began) == ((100, 0, 0), 0)
     assert counts(await send(numbered(100).replace("\nc", "\nm"), member)) == (100, 0, 0)
@@ -196,22 +196,22 @@ async def test_a_file_past_the_limit_is_refused_unread(api, send):
         assert (answer.status_code, answer.json()["code"]) == (413, "too_large")
 
 
-async def test_a_key_that_is_revoked_during_the_upload_imports_nothing(api, send, stored, team):
+async def test_a_key_that_is_revoked_during_the_upload_imports_nothing(api, send, stored, staff):
     async def parts():
         yield E.encode()
         await api.delete(f"/keys/{member.key['id']}")
 
-    member = await team.join("member")
+    member = await staff.join("member")
     await send(parts(), member, 401)
     assert await stored() == {}
 
 
-async def test_only_a_few_imports_run_at_once(admin, send, team):
+async def test_only_a_few_imports_run_at_once(admin, send, staff):
     with ExitStack() as running:
         for _ in range(2):
             running.enter_context(admin.services.link_importer.uploads.upload(OPERATOR))
         await send(E, status=503)
-        await send(E, await team.join("member"))
+        await send(E, await staff.join("member"))
     await send(E)
 
 

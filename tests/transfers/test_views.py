@@ -173,8 +173,8 @@ async def test_a_form_that_is_broken_or_has_too_much_imports_nothing(api, consol
     assert await stored(api) == {}
 
 
-async def test_an_upload_that_outlasts_its_sign_in_does_nothing(api, team, console_of):
-    user = await team.join("member")
+async def test_an_upload_that_outlasts_its_sign_in_does_nothing(api, staff, console_of):
+    user = await staff.join("member")
     console = await console_of(user)
     token, file, *rest = await form_parts(console, FILE)
 
@@ -245,8 +245,8 @@ async def test_a_slow_step_sends_progress_and_a_closed_page_ends_it(admin, conso
         ([], set()),
     ],
 )
-async def test_each_part_is_shown_to_those_who_may_use_it(team, console_of, permissions, parts):
-    console = await console_of(await team.join_with(*permissions))
+async def test_each_part_is_shown_to_those_who_may_use_it(staff, console_of, permissions, parts):
+    console = await console_of(await staff.join_with(*permissions))
     page = await console.get("/transfers")
     every = "Import links|Export links|file's domains|password hashes"
     assert set(re.findall(every, text_of(page))) == parts

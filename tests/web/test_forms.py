@@ -10,7 +10,7 @@ from hopline.core.errors import NotFoundError
 from hopline.wiring.admin import open_admin
 from tests.support.console import Console, field_errors, fields_of, text_of
 from tests.support.messages import TEMPLATES
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 

@@ -17,8 +17,8 @@ async def document(api):
     return (await api.get("/openapi.json")).json()
 
 
-async def test_anyone_signed_in_finds_every_route_with_a_command(console_of, team, document):
-    console = await console_of(await team.join_with())
+async def test_anyone_signed_in_finds_every_route_with_a_command(console_of, staff, document):
+    console = await console_of(await staff.join_with())
     overview = await console.get("/reference")
     commands = ""
     for path in set(re.findall(r'href="(/reference/\w+)#', overview.text)):

@@ -79,8 +79,8 @@ async def test_a_message_is_shown_once(api, console):
     assert "Deleted" not in text_of(await console.get("/links"))
 
 
-async def test_errors_are_pages_with_the_menu(console_of, team):
-    console = await console_of(await team.join_with("keys:read"))
+async def test_errors_are_pages_with_the_menu(console_of, staff):
+    console = await console_of(await staff.join_with("keys:read"))
     for method, path, status, text in [
         ("GET", "/nothing", 404, "Nothing is at this address."),
         ("GET", "/links", 403, "This needs the permission links:read."),

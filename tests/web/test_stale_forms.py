@@ -19,8 +19,8 @@ def hidden_fields(page):
     return {name: html.unescape(value) for name, value in found}
 
 
-async def test_an_old_form_does_not_give_back_a_role_that_was_taken(api, console, team):
-    user = (await team.join("admin")).user
+async def test_an_old_form_does_not_give_back_a_role_that_was_taken(api, console, staff):
+    user = (await staff.join("admin")).user
     path = f"/users/{user['id']}"
     shown = hidden_fields(await console.get(path)) | {"email": user["email"], "roles": ["admin"]}
     await api.patch(path, json={"roles": ["viewer"], "email": "moved@example.com"})
@@ -41,8 +41,8 @@ async def test_an_old_form_changes_only_the_permissions_that_were_ticked_or_unti
     assert (await api.get("/roles/own")).json()["permissions"] == ["keys:read", "blocks:read"]
 
 
-async def test_giving_up_ones_own_role_asks_first(api, console_of, team):
-    _, own = await team.join("admin"), await team.join("admin")
+async def test_giving_up_ones_own_role_asks_first(api, console_of, staff):
+    _, own = await staff.join("admin"), await staff.join("admin")
     console, path = await console_of(own), f"/users/{own.user['id']}"
     form = {"name": "Own", "email": own.user["email"], "roles": ["member"]}
     asked = await console.submit(path, **form)
@@ -61,8 +61,8 @@ async def test_an_old_page_leaves_the_next_link_with_its_code_alone(api, console
     assert (await api.get("/links/a")).json()["url"] == f"{E}/new"
 
 
-async def test_what_was_typed_outlasts_a_sign_in(api, console_of, team):
-    user = await team.join("member")
+async def test_what_was_typed_outlasts_a_sign_in(api, console_of, staff):
+    user = await staff.join("member")
     console = await console_of(user)
     typed = {"form_token": await console.form_token(), "url": f"{E}/1\n{E}/2?a&b"}
     await console.submit("/sign-out")

@@ -9,7 +9,16 @@ from msgspec.structs import replace
 
 from hopline.accounts.service.roles import permissions_of
 from hopline.accounts.store import AccountStore, AccountTables
-from hopline.auth.models import OPERATOR, Caller, access_ended, digest_of
+from hopline.auth.models import (
+    OPERATOR,
+    TO_EDIT_ALL_LINKS,
+    TO_READ_ALL_LINKS,
+    Caller,
+    Permission,
+    TeamRole,
+    access_ended,
+    digest_of,
+)
 from hopline.core.clock import Clock
 
 MAX_AGE = 0.5  # the TTL of a cached key, in seconds
@@ -58,14 +67,29 @@ class Authenticator:
             owner = OPERATOR if key.user_id is None else caller_for(tables, key.user_id)
         if owner is None:
             return None
+        if key.team_id is not None:
+            role = _role_of_team_key(owner, key.team_id)
+            teams = {key.team_id: role} if role else {}
+            return replace(owner, key=key, permissions=frozenset(), teams=teams)
         scope = owner.permissions if key.permissions is None else key.permissions
         return replace(owner, key=key, permissions=owner.permissions.intersection(scope))
 
 
 def caller_for(tables: AccountTables, user_id: int) -> Caller | None:
-    """Return a user as a caller with their roles' permissions, or None if disabled or deleted."""
-    user = tables.users.first(id=user_id, enabled=True)
-    return None if user is None else Caller(user.id, user.email, permissions_of(tables, user.roles))
+    """Return a user as a caller with their roles and teams, or None if disabled or deleted."""
+    if (user := tables.users.first(id=user_id, enabled=True)) is None:
+        return None
+    teams = {each.team_id: each.role for each in tables.memberships.all(user_id=user_id)}
+    return Caller(user.id, user.email, permissions_of(tables, user.roles), teams=teams)
+
+
+def _role_of_team_key(owner: Caller, team_id: int) -> TeamRole | None:
+    """Return the role in which a team's key acts: what its owner may do there, editing at most."""
+    if owner.may_in(team_id, Permission.LINKS_WRITE) or owner.may_all(TO_EDIT_ALL_LINKS):
+        return TeamRole.EDITOR
+    if team_id in owner.teams or owner.may_all(TO_READ_ALL_LINKS):
+        return TeamRole.VIEWER
+    return None
 
 
 def recheck_caller(tables: AccountTables, caller: Caller) -> None:

@@ -1,6 +1,6 @@
-"""Users, roles and sessions. API keys and permissions are in `hopline.auth.models`."""
+"""Users, roles, teams and sessions. API keys and permissions are in `hopline.auth.models`."""
 
-from hopline.auth.models import ADMIN, BUILT_IN_ROLES, Permission
+from hopline.auth.models import ADMIN, BUILT_IN_ROLES, Permission, TeamRole
 from hopline.core.records import Record
 
 
@@ -31,6 +31,23 @@ class Role(Record, frozen=True):
     @property
     def is_built_in(self) -> bool:
         return self.name in BUILT_IN_ROLES
+
+
+class Team(Record, frozen=True):
+    """A group of users who share links."""
+
+    name: str
+    created_at: float
+
+
+class Membership(Record, frozen=True):
+    """One user's place in one team."""
+
+    team_id: int
+    user_id: int
+    role: TeamRole
+    is_from_group: bool  # whether single sign-on gave it, and so takes it away again
+    created_at: float
 
 
 class Session(Record, frozen=True):

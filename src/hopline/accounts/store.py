@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from hopline.accounts.models import Role, Session, User
+from hopline.accounts.models import Membership, Role, Session, Team, User
 from hopline.audit.models import AuditEntry
 from hopline.auth.models import ApiKey
 from hopline.storage.database import Database
 from hopline.storage.repository import FeedWriter, Store, Table
-from hopline.storage.schema import api_keys, audit_log, roles, sessions, users
+from hopline.storage.schema import api_keys, audit_log, memberships, roles, sessions, teams, users
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class AccountTables:
 
     users: Table[User]
     roles: Table[Role]
+    teams: Table[Team]
+    memberships: Table[Membership]
     keys: Table[ApiKey]
     sessions: Table[Session]
     audit: Table[AuditEntry]
@@ -38,6 +40,8 @@ def _open_tables(connection: sa.Connection, feed: FeedWriter | None) -> AccountT
     return AccountTables(
         users=Table(connection, users, User),
         roles=Table(connection, roles, Role),
+        teams=Table(connection, teams, Team),
+        memberships=Table(connection, memberships, Membership),
         keys=Table(connection, api_keys, ApiKey),
         sessions=Table(connection, sessions, Session),
         audit=Table(connection, audit_log, AuditEntry),

@@ -23,6 +23,7 @@ class AuditEntry(Record, frozen=True):
     subject_id: int | None
     subject: str  # a name for what was changed, such as a user's email
     changes: dict[str, dict[str, Any]]  # for each field, "from" and "to"
+    team_id: int | None = None  # the team that the changed links belong to now
 
 
 def audit_entry(
@@ -32,6 +33,7 @@ def audit_entry(
     subject: tuple[int | None, str],
     before: object | None,
     after: object | None,
+    team_id: int | None = None,
 ) -> AuditEntry:
     """Return the entry for a change, with the fields that differ and without any secret.
 
@@ -48,7 +50,8 @@ def audit_entry(
     if hashes := changes.pop("password_hash", None):
         changes["password"] = {side: value and _HIDDEN for side, value in hashes.items()}
     key_id = caller.key.id if caller.key else None
-    return AuditEntry(NEW, at, caller.name, caller.user_id, key_id, action, kind, *subject, changes)
+    actor = (caller.name, caller.user_id, key_id)
+    return AuditEntry(NEW, at, *actor, action, kind, *subject, changes, team_id)
 
 
 def _fields(state: object | None) -> dict[str, Any]:

@@ -1,11 +1,11 @@
-"""Permissions, the built-in roles, API keys, and the caller on whose behalf a service acts.
+"""Permissions, roles, team roles, API keys, and the caller on whose behalf a service acts.
 
 A route identifies the caller and hands it to a service, and the service checks the permission.
 A console page may repeat that check early, so that it refuses before it does any other work.
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 
 import msgspec
@@ -73,6 +73,30 @@ BUILT_IN_ROLES: dict[str, Permissions] = {
 }
 
 
+class TeamRole(StrEnum):
+    """What a member may do in a team. Each role includes those that are declared before it."""
+
+    VIEWER = "viewer"  # reads the team's links and reports
+    EDITOR = "editor"  # also changes the links
+    MANAGER = "manager"  # also changes the members, and moves links out of the team
+
+    @property
+    def permissions(self) -> Permissions:
+        """The permissions that the role gives for the team's links."""
+        return frozenset({P.LINKS_READ}) if self is TeamRole.VIEWER else TEAM_PERMISSIONS
+
+    def includes(self, other: "TeamRole") -> bool:
+        order = list(TeamRole)
+        return order.index(self) >= order.index(other)
+
+
+# The permissions that a team role can give, and that a team's key can have.
+TEAM_PERMISSIONS = frozenset({P.LINKS_READ, P.LINKS_WRITE})
+# With these, a caller reads or edits the links of every team without being a member.
+TO_READ_ALL_LINKS = (P.LINKS_READ, P.LINKS_READ_ALL)
+TO_EDIT_ALL_LINKS = (P.LINKS_WRITE, P.LINKS_READ_ALL, P.LINKS_WRITE_ALL)
+
+
 def check_permissions(names: Sequence[str]) -> tuple[Permission, ...]:
     """Parse the names of permissions. Raise `InvalidError` for an unknown one."""
     for index, name in enumerate(names):
@@ -97,16 +121,22 @@ class ApiKey(Record, frozen=True):
     permissions: tuple[Permission, ...] | None  # None means all of its owner's permissions
     expires_at: float | None
     created_at: float
+    team_id: int | None = None  # limits the key to one team's links
 
 
 class Caller(msgspec.Struct, frozen=True, gc=False):
-    """The user or key on whose behalf a service acts, with the permissions of that credential."""
+    """The user or key on whose behalf a service acts, with the permissions of that credential.
+
+    `permissions` come from roles. A team role gives further ones, for that team's links alone. A
+    team's key has no `permissions`, and only that team in `teams`.
+    """
 
     user_id: int | None
     name: str
     permissions: Permissions
     key: ApiKey | None = None
     client: Client = UNKNOWN_CLIENT  # where the request came from
+    teams: Mapping[int, TeamRole] = {}  # by the team's id
 
     @property
     def is_administrator(self) -> bool:
@@ -123,6 +153,29 @@ class Caller(msgspec.Struct, frozen=True, gc=False):
 
     def may_all(self, permissions: Iterable[Permission]) -> bool:
         return self.permissions.issuperset(permissions)
+
+    def may_in(self, team_id: int, permission: Permission) -> bool:
+        """Return whether the caller's role in a team gives a permission that their key leaves."""
+        role = self.teams.get(team_id)
+        return role is not None and permission in role.permissions and self.key_allows(permission)
+
+    def key_allows(self, permission: Permission) -> bool:
+        """Return whether the credential is a sign-in, or a key that does not rule this out."""
+        listed = self.key.permissions if self.key else None
+        return listed is None or permission in listed
+
+    def teams_with(self, permission: Permission) -> frozenset[int]:
+        """Return the ids of the teams in which `may_in` holds."""
+        return frozenset(team_id for team_id in self.teams if self.may_in(team_id, permission))
+
+    def may_somewhere(self, permission: Permission) -> bool:
+        """Return whether the caller has the permission from a role, or in one of their teams."""
+        return self.may(permission) or any(self.may_in(each, permission) for each in self.teams)
+
+    def require_somewhere(self, permission: Permission) -> None:
+        """Raise `ForbiddenError` unless `may_somewhere` holds. It opens no particular link."""
+        if not self.may_somewhere(permission):
+            self.require(permission)
 
     def require(self, permission: Permission) -> None:
         """Raise `ForbiddenError` unless the caller has the permission."""

@@ -14,7 +14,8 @@ from hopline.core.errors import HoplineError, SetupError
 from hopline.core.gc_tuning import importing
 from hopline.core.http_client import may_use_proxy
 from hopline.core.logs import configure_logs
-from hopline.settings import Settings, load_settings
+from hopline.settings import Settings
+from hopline.settings_loader import load_settings
 from hopline.storage.data_folder import DataFolder
 
 TIMEOUT = 60.0  # In seconds.

@@ -102,7 +102,7 @@ def restore(
       hopline restore /backups/monday.tar.gz --data /srv/hopline
     """
     from hopline.ops.restore import restore_folder
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
 
     settings = load_settings(data=data)
     with _cleaning_up_on_sigterm():
@@ -126,7 +126,7 @@ def migrate(
       HOPLINE_DATABASE_URL=postgresql://db/hopline hopline migrate
     """
     from hopline.ops import migrate as migration
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
 
     settings = load_settings(data=data)
     if accept_lost_clicks:
@@ -142,7 +142,7 @@ def migrate(
 def _refuse_without_installation(data: Path | None) -> None:
     """Refuse to back up a folder without links. A wrong `--data` would give an empty backup."""
     from hopline.backups.models import refuse_servers
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
     from hopline.storage.data_folder import DataFolder
 
     settings = load_settings(data=data)
@@ -195,7 +195,7 @@ def copy(data: Data = None, source: From = None) -> None:
       HOPLINE_DATABASE_URL=postgresql://db.example/hopline hopline copy
     """
     from hopline.ops.copy.run import copy_folder, copy_server
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
 
     settings, progress, is_done = load_settings(data=data), _ProgressLines().show, True
     configure_logs("cli", "warning", "text")
@@ -243,7 +243,7 @@ def doctor(confirm_clock: ConfirmClock = False, as_json: Json = False, data: Dat
       HOPLINE_REDIS_URL=redis://cache.example hopline doctor --json
     """
     from hopline.ops.doctor import Verdict, believe_clock, examine
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
 
     settings = load_settings(data=data)
     if confirm_clock:

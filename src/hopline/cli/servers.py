@@ -64,7 +64,7 @@ def serve(
       hopline serve
       hopline serve --data /var/lib/hopline --host 0.0.0.0 --port 9000
     """
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
     from hopline.supervisor.roles import run_everything
 
     settings = load_settings(
@@ -91,7 +91,7 @@ def edge(
     Examples:
       hopline edge --host 0.0.0.0 --workers 4
     """
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
     from hopline.supervisor.roles import run_edges
 
     run_edges(load_settings(data=data, host=host, port=port, workers=workers))
@@ -112,7 +112,7 @@ def admin(
     Examples:
       hopline admin --admin-host 10.0.0.5
     """
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
     from hopline.supervisor.roles import run_admin
 
     settings = load_settings(data=data, port=port, admin_host=admin_host, admin_port=admin_port)
@@ -134,7 +134,7 @@ def worker(
     Examples:
       hopline worker --data /var/lib/hopline
     """
-    from hopline.settings import load_settings
+    from hopline.settings_loader import load_settings
     from hopline.supervisor.roles import run_worker
 
     run_worker(load_settings(data=data))

@@ -28,6 +28,11 @@ class Domain(msgspec.Struct, frozen=True):
     root_url: str | None = None  # where the bare domain redirects
     not_found_url: str | None = None  # where an unknown code redirects
     is_removed: bool = False
+    teams: tuple[int, ...] = ()  # if not empty, only these teams' links may be on it
+
+    def is_open_to(self, team_id: int | None) -> bool:
+        """Return whether a link of this team, or for None a personal one, may be put on it."""
+        return not self.teams or team_id in self.teams
 
     @property
     def is_default(self) -> bool:

@@ -51,12 +51,12 @@ class DomainService:
 
     async def all(self, caller: Caller) -> list[Domain]:
         """Return the domains that have not been removed, fresh from the database."""
-        caller.require(Permission.LINKS_READ)
+        caller.require_somewhere(Permission.LINKS_READ)
         return (await self._registry.refresh()).domains
 
     async def find(self, caller: Caller, domain_id: str) -> Domain:
         """Return the domain with an id, fresh from the database."""
-        caller.require(Permission.LINKS_READ)
+        caller.require_somewhere(Permission.LINKS_READ)
         return _with_id(await self._registry.refresh(), domain_id)
 
     async def add(self, caller: Caller, host: str, fields: RawFields) -> Domain:

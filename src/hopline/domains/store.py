@@ -67,4 +67,5 @@ class DomainTransaction:
 
 
 def _all(connection: sa.Connection) -> list[Domain]:
-    return [Domain(*row) for row in connection.execute(sa.select(domains).order_by(domains.c.id))]
+    rows = connection.execute(sa.select(domains).order_by(domains.c.id)).mappings()
+    return [Domain(**{**row, "teams": tuple(row["teams"] or ())}) for row in rows]

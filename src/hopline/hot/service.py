@@ -36,7 +36,7 @@ class HotService:
 
     async def all(self, caller: Caller) -> list[HotLinkStatus]:
         """Return the hot links that the caller may see, the hottest first."""
-        caller.require(Permission.LINKS_READ)
+        caller.require_somewhere(Permission.LINKS_READ)
         now, stored = self._clock(), await asyncio.to_thread(self._store.links)
         hot = {each.link_id: each for each in stored if each.is_hot(now)}
         links = await self._links.with_many_ids(caller, list(hot))

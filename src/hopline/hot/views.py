@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from hopline.core.errors import ForbiddenError, HoplineError
 from hopline.links.forms import host_choices, shown
-from hopline.links.service.edit import require_same_link
+from hopline.links.service.writing import require_same_link
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.viewer import CurrentViewer, Viewer
 

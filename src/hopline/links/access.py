@@ -1,69 +1,48 @@
-"""The rules about who may see, edit and take over which links.
+"""The rules about who may see, edit, move and take over which links.
 
-A service makes two checks. First, `caller.require` asks for `links:read` or `links:write`, which
-cover the caller's own links. Then `require_visible` or `require_editable` checks whose link it is:
-`links:read_all` and `links:write_all` widen the caller's reach to everyone's. A query is restricted
-to `visible_scope` instead, which `store/filters.py` turns into SQL.
+A personal link is its owner's, given `links:read` or `links:write`. A team's link is governed by
+the team alone, so owning it gives no access. `links:read_all` and `links:write_all` widen a
+caller's reach to all links of both kinds.
+
+A service first calls `caller.require_somewhere`, and then `require_readable` or `require_editable`
+for the particular link. A query is restricted to `visible_scope` instead.
 
 `transfers` adds one rule of its own: only administrators import or export owners and password
 hashes.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from hopline.auth.models import ANONYMOUS, Caller, Permission
-from hopline.core.errors import NotFoundError, invalid_field
+from hopline.auth.models import (
+    ANONYMOUS,
+    TO_EDIT_ALL_LINKS,
+    TO_READ_ALL_LINKS,
+    Caller,
+    Permission,
+    TeamRole,
+)
+from hopline.core.errors import (
+    ForbiddenError,
+    HoplineError,
+    InvalidError,
+    NotFoundError,
+    invalid_field,
+)
+from hopline.core.records import check_id
+from hopline.domains.models import Domain
+from hopline.links.scopes import EVERYONE, Owned, Scope
 
-# Together these widen a caller's right to edit from their own links to everyone's.
-TO_EDIT_ANY_LINK = (Permission.LINKS_READ_ALL, Permission.LINKS_WRITE_ALL)
 # Whoever may block targets can stop anybody's link anyway.
 TO_DISABLE_REPORTED = Permission.BLOCKS_WRITE
-TO_DISABLE_ALL = (Permission.LINKS_WRITE, *TO_EDIT_ANY_LINK)
+TO_HAND_OVER = (Permission.USERS_WRITE, *TO_EDIT_ALL_LINKS)
+
+# In place of a team's id, this names the caller's own links outside any team.
+PERSONAL = "personal"
 
 
-@dataclass(frozen=True)
-class Scope:
-    """Whose links a query covers: everyone's, or one owner's.
-
-    Use `EVERYONE` or `Scope.owner(user_id)`. The operator is the owner whose user id is None, and
-    anonymous links belong to the user id 0.
-    """
-
-    is_everyone: bool
-    owner_id: int | None = None
-
-    @classmethod
-    def owner(cls, user_id: int | None) -> "Scope":
-        """Return the scope of one owner's links."""
-        return cls(is_everyone=False, owner_id=user_id)
-
-    def includes(self, owner_id: int | None) -> bool:
-        """Return whether the scope covers a link with this owner."""
-        return self.is_everyone or owner_id == self.owner_id
-
-    def intersection(self, other: "Scope") -> "Scope | None":
-        """Return the scope of the links that are in both, or None if there can be none."""
-        if self.is_everyone:
-            return other
-        return self if other.includes(self.owner_id) else None
-
-    def __str__(self) -> str:
-        """Name the scope. The name is stored while a tag is renamed, so it must not change."""
-        if self.is_everyone:
-            return "everyone"
-        return "operator" if self.owner_id is None else f"user {self.owner_id}"
-
-
-EVERYONE = Scope(is_everyone=True)
-
-
-class OwnedLink(Protocol):
-    """What the rules read of a `Link`. `models.py` imports this file, so this cannot import it."""
-
-    @property
-    def owner_id(self) -> int | None: ...
+class OwnedLink(Owned, Protocol):
+    """What the rules read of a `Link`."""
 
     @property
     def is_deleted(self) -> bool: ...
@@ -72,48 +51,112 @@ class OwnedLink(Protocol):
 LinkT = TypeVar("LinkT", bound=OwnedLink)
 
 
-def visible_scope(caller: Caller) -> Scope:
-    """Return the scope of the links that the caller may list. Raise if they may not read at all."""
-    caller.require(Permission.LINKS_READ)
-    return _scope_of(caller)
+def visible_scope(caller: Caller, team: str | None = None) -> Scope:
+    """Return the scope of the links that the caller may read. Raise if they may not read at all.
+
+    `team` is the filter of that name: a team's id, or `PERSONAL`. Another's team gives an empty
+    scope, as one that does not exist gives no links.
+    """
+    caller.require_somewhere(Permission.LINKS_READ)
+    return _scope(caller, Permission.LINKS_READ, TO_READ_ALL_LINKS).intersection(
+        named_scope(caller, team)
+    )
 
 
-def may_see(caller: Caller, owner_id: int | None) -> bool:
-    """Return whether a link with this owner is in the caller's scope.
+def editable_scope(caller: Caller) -> Scope:
+    """Return the scope of the links that the caller may edit, which may be empty."""
+    return _scope(caller, Permission.LINKS_WRITE, TO_EDIT_ALL_LINKS)
+
+
+def named_scope(caller: Caller, team: str | None) -> Scope:
+    """Return the scope that the filter `team` names, whether or not the caller may see it."""
+    if not team:
+        return EVERYONE
+    return Scope.owner(caller.user_id) if team == PERSONAL else Scope.team(check_id(team, "team"))
+
+
+def may_see(caller: Caller, link: Owned) -> bool:
+    """Return whether the caller may know that a link exists.
 
     This does not ask for `links:read`, because a key that can only write must find its links too.
     """
-    return _scope_of(caller).includes(owner_id)
+    if caller.may(Permission.LINKS_READ_ALL):
+        return True
+    if link.team_id is not None:
+        return link.team_id in caller.teams
+    has_personal_links = caller.may(Permission.LINKS_READ) or caller.may(Permission.LINKS_WRITE)
+    return has_personal_links and link.owner_id == caller.user_id
 
 
-def require_visible(caller: Caller, link: LinkT | None) -> LinkT:
+def may_edit(caller: Caller, link: Owned) -> bool:
+    return editable_scope(caller).includes(link)
+
+
+def require_readable(caller: Caller, link: LinkT | None) -> LinkT:
     """Return the link, or raise "not found" if it is missing, deleted or hidden from the caller.
 
-    The error is the same in all three cases, so that it does not reveal others' links. This does
-    not ask for `links:read`, so a service that shows the link must do that too.
+    The error is the same in all three cases, so that it does not reveal others' links.
     """
-    if link is None or link.is_deleted or not may_see(caller, link.owner_id):
+    if link is None or link.is_deleted or not visible_scope(caller).includes(link):
         raise link_not_found()
     return link
 
 
 def require_editable(caller: Caller, link: LinkT | None) -> LinkT:
-    """Return the link, or raise if the caller may not see it or may not edit it."""
-    link = require_visible(caller, link)
-    for permission in permissions_to_edit(caller, link):
-        caller.require(permission)
+    """Return the link, or raise if it is missing or deleted, or if the caller may not edit it."""
+    if link is None or link.is_deleted:
+        raise link_not_found()
+    require_right_to_edit(caller, link)
     return link
 
 
-def permissions_to_edit(caller: Caller, link: OwnedLink) -> list[Permission]:
-    """Return the permissions that the caller needs to edit or delete a link that they can see."""
-    is_own = link.owner_id == caller.user_id
-    return [Permission.LINKS_WRITE] + ([] if is_own else [Permission.LINKS_WRITE_ALL])
+def require_right_to_edit(caller: Caller, link: Owned) -> None:
+    """Raise unless the caller may edit the link. This takes deleted links too."""
+    if not may_see(caller, link):
+        raise link_not_found()
+    if may_edit(caller, link):
+        return
+    if link.team_id in caller.teams and caller.key_allows(Permission.LINKS_WRITE):
+        raise _only_a_viewer()
+    caller.require(Permission.LINKS_WRITE)
+    caller.require(Permission.LINKS_WRITE_ALL)
 
 
 def may_edit_all_visible(caller: Caller) -> bool:
     """Return whether the caller may edit every link that they can see, whoever owns it."""
-    return caller.may_all((Permission.LINKS_WRITE, Permission.LINKS_WRITE_ALL))
+    visible = visible_scope(caller)
+    return visible.intersection(editable_scope(caller)) == visible
+
+
+def manages(caller: Caller, team_id: int | None) -> bool:
+    """Return whether the caller may change the owner or the team of a link in this team."""
+    if caller.is_administrator:
+        return True
+    is_manager = team_id is not None and caller.teams.get(team_id) is TeamRole.MANAGER
+    return is_manager and caller.key_allows(Permission.LINKS_WRITE)
+
+
+def team_of_new_link(caller: Caller, team: str | None) -> int | None:
+    """Return the id of the team that a new link is to go to, or None for a personal link.
+
+    A caller who can have no personal links, such as a team's key, need not name their only team.
+    """
+    if team:
+        return None if team == PERSONAL else check_id(team, "team")
+    teams = caller.teams_with(Permission.LINKS_WRITE)
+    return min(teams) if len(teams) == 1 and not caller.may(Permission.LINKS_WRITE) else None
+
+
+def placement_error(caller: Caller, team_id: int | None, domain: Domain) -> HoplineError | None:
+    """Return why the caller may not put a link on this domain into this team, or None."""
+    if team_id is None:
+        if not caller.may(Permission.LINKS_WRITE):
+            return invalid_field("team", "is needed, because you can make links only in a team")
+    elif team_id not in caller.teams and not caller.may_all(TO_EDIT_ALL_LINKS):
+        return unknown_team()
+    elif not (caller.may_in(team_id, Permission.LINKS_WRITE) or caller.may_all(TO_EDIT_ALL_LINKS)):
+        return _only_a_viewer("team")
+    return None if domain.is_open_to(team_id) else reserved_domain(domain)
 
 
 def require_allowed_fields(caller: Caller, fields: Mapping[str, object]) -> None:
@@ -127,22 +170,17 @@ def require_allowed_fields(caller: Caller, fields: Mapping[str, object]) -> None
                 raise invalid_field(name, "needs an account")
 
 
-def may_take_visitors(caller: Caller, owner_id: int | None) -> bool:
-    """Return whether the caller's new code may take visitors from a link with this owner."""
-    return owner_id == caller.user_id or may_take_anyones_visitors(caller)
-
-
 def may_take_anyones_visitors(caller: Caller) -> bool:
     """Return whether the caller's new code may overlap any link, which they could edit anyway."""
-    return caller.may_all(TO_EDIT_ANY_LINK)
+    return caller.may_all(TO_EDIT_ALL_LINKS)
 
 
-def may_reuse_deleted_code(caller: Caller, owner_id: int | None) -> bool:
-    """Return whether the caller may take the code of a deleted link with this owner.
+def may_reuse_deleted_code(caller: Caller, deleted: Owned) -> bool:
+    """Return whether the caller may take the code of a deleted link.
 
     A deleted link may still be in print, so a stranger must not get its visitors.
     """
-    return owner_id == caller.user_id or caller.is_administrator
+    return caller.is_administrator or _own_scope(caller, Permission.LINKS_WRITE).includes(deleted)
 
 
 def may_take_lost_codes(caller: Caller) -> bool:
@@ -155,5 +193,28 @@ def link_not_found() -> NotFoundError:
     return NotFoundError("No link has this code.")
 
 
-def _scope_of(caller: Caller) -> Scope:
-    return EVERYONE if caller.may(Permission.LINKS_READ_ALL) else Scope.owner(caller.user_id)
+def unknown_team() -> InvalidError:
+    """Return the error for a team that does not exist, or that the caller is not in."""
+    return invalid_field("team", "must be the id of one of your teams")
+
+
+def reserved_domain(domain: Domain) -> ForbiddenError:
+    return ForbiddenError(
+        "{host} is reserved for the links of certain teams. Choose one of them, or another domain.",
+        host=domain.host,
+        field="domain",
+    )
+
+
+def _only_a_viewer(field: str | None = None) -> ForbiddenError:
+    return ForbiddenError("A team's viewers cannot change its links.", field=field)
+
+
+def _scope(caller: Caller, permission: Permission, for_all: tuple[Permission, ...]) -> Scope:
+    return EVERYONE if caller.may_all(for_all) else _own_scope(caller, permission)
+
+
+def _own_scope(caller: Caller, permission: Permission) -> Scope:
+    """Return the personal links and the teams for which the caller has a permission."""
+    owners = [caller.user_id] if caller.may(permission) else []
+    return Scope(owners=frozenset(owners), teams=caller.teams_with(permission))

@@ -14,12 +14,16 @@ from hopline.links.qr import draw_qr
 from hopline.links.schemas import (
     BatchResult,
     BatchResults,
+    DeleteParameters,
+    HandOver,
+    HandOverResult,
     LinkChanges,
     LinkView,
     ListParameters,
     NewLink,
     NewLinks,
     QrParameters,
+    WhichLink,
     to_link_request,
     view,
 )
@@ -84,7 +88,7 @@ async def list_links(
     app: ServicesDep, caller: CurrentCaller, query: Annotated[ListParameters, Query()]
 ) -> Response:
     """Lists the links that the caller may see. The list ends only when `next_cursor` is null."""
-    page = await app.link_reader.page(caller, query.to_query(await app.domains.current()))
+    page = await app.link_reader.page(caller, query.to_query(caller, await app.domains.current()))
     next_cursor = str(page.next_cursor) if page.next_cursor else None
     items = [_view(app, link) for link in page.links]
     return json_response(Listed(items=items, next_cursor=next_cursor))
@@ -107,11 +111,30 @@ async def edit_link(
 
 @router.delete("/links/{code}", status_code=204)
 async def delete_link(
-    app: ServicesDep, caller: CurrentCaller, code: str, query: OnDomain
+    app: ServicesDep, caller: CurrentCaller, code: str, query: Annotated[DeleteParameters, Query()]
 ) -> Response:
-    """Deletes a link. Only its owner or an administrator can take its code again."""
-    await app.link_editor.delete(caller, code, query.domain)
+    """Moves a link to the trash, or erases it. No stranger can take its code again."""
+    delete = app.trash.erase if query.erase else app.link_editor.delete
+    await delete(caller, code, query.domain, query.link_id)
     return Response(status_code=204)
+
+
+@router.post("/links/{code}/restore", response_model=LinkView)
+async def restore_link(
+    app: ServicesDep, caller: CurrentCaller, code: str, query: Annotated[WhichLink, Query()]
+) -> Response:
+    """Brings a link back from the trash, with its id and its clicks."""
+    link = await app.trash.restore(caller, code, query.domain, query.link_id)
+    return json_response(_view(app, link))
+
+
+@router.post("/users/{user_id}/hand-over", response_model=HandOverResult)
+async def hand_over_links(
+    app: ServicesDep, caller: CurrentCaller, user_id: str, heir: HandOver
+) -> Response:
+    """Gives the links of a user, even a deleted one, to a user or a team. It is safe to repeat."""
+    moved = await app.hand_overs.hand_over(caller, user_id, heir.get("owner"), heir.get("team"))
+    return json_response(HandOverResult(links=moved))
 
 
 @router.get(

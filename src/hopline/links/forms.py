@@ -18,7 +18,7 @@ from hopline.clicks.periods import zone_named
 from hopline.core.errors import UnavailableError, invalid_field
 from hopline.core.urls import check_typed_url, parse_target, unicode_hostname
 from hopline.domains.models import DEFAULT_DOMAIN, DomainRegistry
-from hopline.links.access import permissions_to_edit
+from hopline.links.access import may_edit
 from hopline.links.models import Lifecycle, Link, LinkOptions, Rule, State
 from hopline.web.deps import Services
 from hopline.web.forms import Form, rows_of, with_rows
@@ -252,7 +252,7 @@ class ShownLink:
 
 def shown(app: Services, viewer: Viewer, link: Link, trend: Sequence[int] = ()) -> ShownLink:
     """Return a link prepared for one viewer."""
-    is_changeable = viewer.caller.may_all(permissions_to_edit(viewer.caller, link))
+    is_changeable = may_edit(viewer.caller, link)
     return ShownLink(
         link, app.domains.registry, app.link_reader.state_of(link), is_changeable, trend
     )

@@ -1,4 +1,4 @@
-"""Moves links that ended long ago out of the table that redirects read."""
+"""Moves links that ended long ago to the archive, and empties the trash."""
 
 from msgspec.structs import replace
 
@@ -35,3 +35,20 @@ class Archiving:
             return DAY
         archived = archive_ended(self._links, self._clock() - self._after, ARCHIVE_STEP)
         return SHORT_PAUSE if archived == ARCHIVE_STEP else min(self._after, MINUTE)
+
+
+class TrashEmptying:
+    """The worker's job that discards links `retention` seconds after their deletion."""
+
+    def __init__(self, links: LinkStore, retention: int, clock: Clock) -> None:
+        self._links = links
+        self._retention = retention
+        self._clock = clock
+
+    def empty_trash(self) -> float:
+        """Discard the next links that are due, and return the seconds until the next run."""
+        with self._links.transaction() as transaction:
+            due = transaction.find_trashed_before(self._clock() - self._retention, ARCHIVE_STEP)
+            if due:
+                transaction.discard([link.id for link in due])
+        return SHORT_PAUSE if len(due) == ARCHIVE_STEP else min(self._retention, MINUTE)

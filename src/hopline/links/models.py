@@ -4,7 +4,7 @@ import base64
 import hashlib
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 from typing import Annotated, NamedTuple, Protocol
 
@@ -13,7 +13,7 @@ from xxhash import xxh32_intdigest
 
 from hopline.core.errors import Message, invalid_field
 from hopline.core.records import DEFAULT_PAGE_SIZE, RawFields
-from hopline.links.access import EVERYONE, Scope
+from hopline.links.scopes import EVERYONE, Scope
 
 SYSTEMS = ("ios", "android", "harmonyos", "windows", "macos", "linux", "chromeos")
 DEVICES = ("mobile", "tablet", "desktop")
@@ -48,7 +48,8 @@ class Variant(msgspec.Struct, frozen=True, gc=False):
 class Lifecycle(IntEnum):
     """Whether a link is in use, deleted or archived.
 
-    A deleted or archived link leaves a tombstone in `links`, so that its code stays taken.
+    A deleted or archived link leaves a tombstone in `links`, so that its code stays taken. The
+    whole link moves to the trash or to the archive.
     """
 
     PRESENT = 0
@@ -85,7 +86,7 @@ class LinkOptions(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     The names and the order of the fields go into stored fingerprints and the audit log, so a new
     field goes at the end and has a default. It needs a column of the same name in the tables
-    `links` and `archived_links`. CONTRIBUTING.md lists the other places.
+    that hold links. CONTRIBUTING.md lists the other places.
     """
 
     url: str
@@ -153,6 +154,7 @@ class LinkRequest(msgspec.Struct, frozen=True, gc=False):
     code_length: int | None = None  # asks for a random code of this length
     domain: str | None = None
     reuse: bool = True  # whether an equal link of the caller's may be returned instead
+    team: str | None = None  # a team's id
 
 
 class Link(msgspec.Struct, frozen=True, gc=False):
@@ -172,6 +174,7 @@ class Link(msgspec.Struct, frozen=True, gc=False):
     uses: int = 0  # how much of `max_clicks` is spent; this is exact, whereas `clicks` lags
     clicks: int = 0
     imported_clicks: int = 0  # the part of `clicks` that came as a total, without single clicks
+    team_id: int | None = None  # None for a personal link
 
     @property
     def key(self) -> LinkKey:
@@ -180,6 +183,11 @@ class Link(msgspec.Struct, frozen=True, gc=False):
     @property
     def is_deleted(self) -> bool:
         return self.standing is Lifecycle.DELETED
+
+    @property
+    def listed_at(self) -> float:
+        """The time by which lists order the link: its creation or, in the trash, its deletion."""
+        return self.updated_at if self.is_deleted else self.created_at
 
     @property
     def unlisted_length(self) -> int | None:
@@ -203,14 +211,19 @@ class Link(msgspec.Struct, frozen=True, gc=False):
 
 
 def fingerprint(
-    owner_id: int | None, domain_id: int, unlisted_length: int | None, options: LinkOptions
+    owner_id: int | None,
+    domain_id: int,
+    unlisted_length: int | None,
+    options: LinkOptions,
+    team_id: int | None = None,
 ) -> bytes:
     """Return a hash that is equal for all requests that one link can serve.
 
     Fingerprints are stored. Options at their default are left out, so adding an option changes no
-    existing fingerprint.
+    existing fingerprint. So is the team of a personal link.
     """
-    request = msgspec.json.encode((owner_id, domain_id, unlisted_length, options))
+    team = () if team_id is None else (team_id,)
+    request = msgspec.json.encode((owner_id, domain_id, unlisted_length, options, *team))
     return hashlib.blake2b(request, digest_size=16).digest()
 
 
@@ -221,6 +234,7 @@ class CodeHolder(msgspec.Struct, frozen=True, gc=False):
     link_id: int
     owner_id: int | None
     is_custom: bool
+    team_id: int | None
 
 
 # A target, and its variant's id, which is 0 for a rule's target.
@@ -266,7 +280,7 @@ class Cursor(msgspec.Struct, frozen=True, array_like=True):
     @classmethod
     def at(cls, link: Link, sort: Sort) -> "Cursor":
         """Return the cursor of a page that ends with this link."""
-        return cls(sort, link.clicks if sort is Sort.MOST_CLICKED else link.created_at, link.id)
+        return cls(sort, link.clicks if sort is Sort.MOST_CLICKED else link.listed_at, link.id)
 
     def __str__(self) -> str:
         return base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).decode().rstrip("=")
@@ -283,9 +297,18 @@ class LinkQuery:
     tags: tuple[str, ...] = ()  # a link must have all of them
     domain_id: int | None = None
     scope: Scope = EVERYONE
-    archived: bool = False  # True lists the archive instead of the links in use
+    owner_id: int | None = None  # selects a user's links, both personal ones and those in teams
+    lifecycle: Lifecycle = Lifecycle.PRESENT  # the other two list the archive and the trash
     state: State | None = None
     now: float = 0  # the time at which `state` must hold; the service fills it in
+
+    def within(self, visible: Scope) -> "LinkQuery":
+        """Return the query restricted to a caller's scope. The result's scope may be empty."""
+        scope = self.scope.intersection(visible)
+        if self.owner_id is None or scope.is_everyone:
+            return replace(self, scope=scope)
+        scope = replace(scope, owners=scope.owners & {self.owner_id})
+        return replace(self, scope=scope, owner_id=self.owner_id if scope.teams else None)
 
 
 @dataclass(frozen=True)

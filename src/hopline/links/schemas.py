@@ -7,16 +7,18 @@ import msgspec
 from pydantic import BeforeValidator, Field, SkipValidation, with_config
 from typing_extensions import TypedDict
 
+from hopline.auth.models import Caller
+from hopline.core.errors import invalid_field
 from hopline.core.records import check_id
 from hopline.core.text import check_search
 from hopline.domains.models import DomainRegistry
 from hopline.links import qr
-from hopline.links.access import EVERYONE, Scope
+from hopline.links.access import named_scope
 from hopline.links.models import Cursor, Lifecycle, Link, LinkQuery, LinkRequest, Sort, State
 from hopline.links.service.create import MAX_BATCH
 from hopline.links.validation import check_tag_filter
 from hopline.web.errors import Problem
-from hopline.web.requests import TagFilter
+from hopline.web.requests import TagFilter, TeamFilter
 from hopline.web.schemas import (
     STRICT,
     DomainParameters,
@@ -81,6 +83,8 @@ class LinkChanges(_Options, total=False):
     """A field that is left out stays as it is, and null gives it its default."""
 
     url: Target
+    team: Annotated[str | None, Field(description="A team's id, or null for a personal link.")]
+    owner: Annotated[str | None, Field(description="A user's id. For administrators and managers.")]
 
 
 class NewLink(_Options, total=False):
@@ -90,6 +94,7 @@ class NewLink(_Options, total=False):
     code: Annotated[str | None, Field(description="Leave out to have one generated.")]
     code_length: Annotated[int | None, Field(description="For a longer, random code.")]
     domain: Annotated[str | None, Field(description="A domain's host.")]
+    team: Annotated[str | None, Field(description="The id of the team that it is to belong to.")]
     reuse: Annotated[
         bool | None, Field(description="False creates a new link even if an equal one exists.")
     ]
@@ -100,7 +105,8 @@ def to_link_request(link: NewLink, default_domain: str | None) -> LinkRequest:
     fields: dict[str, Any] = dict(link)
     code, length = fields.pop("code", None), fields.pop("code_length", None)
     domain, reuse = fields.pop("domain", None), fields.pop("reuse", None)
-    return LinkRequest(fields, code, length, domain or default_domain, reuse is not False)
+    team = fields.pop("team", None)
+    return LinkRequest(fields, code, length, domain or default_domain, reuse is not False, team)
 
 
 @with_config(STRICT)
@@ -117,11 +123,13 @@ class ListParameters(DomainParameters, PageParameters):
     q: str = Field("", description="Text to find in the code, the target or the title.")
     tag: TagFilter
     owner: str = Field("", description="A user's id, or 0 for links made anonymously.")
+    team: TeamFilter
     state: Annotated[State | None, BeforeValidator(lambda text: text or None)] = None
     archived: bool = Field(False, description="True lists the archive instead.")
+    deleted: bool = Field(False, description="True lists the trash instead, by time of deletion.")
     sort: Sort = Sort.NEWEST
 
-    def to_query(self, registry: DomainRegistry) -> LinkQuery:
+    def to_query(self, caller: Caller, registry: DomainRegistry) -> LinkQuery:
         """Return the query for these parameters. An empty one, which a form sends, is ignored."""
         return LinkQuery(
             sort=self.sort,
@@ -130,10 +138,53 @@ class ListParameters(DomainParameters, PageParameters):
             text=check_search(self.q),
             tags=check_tag_filter(self.tag),
             domain_id=registry.check_domain(self.domain).id if self.domain else None,
-            scope=Scope.owner(check_id(self.owner, "owner")) if self.owner else EVERYONE,
+            scope=named_scope(caller, self.team),
+            owner_id=check_id(self.owner, "owner") if self.owner else None,
             state=self.state,
-            archived=self.archived,
+            lifecycle=self._lifecycle(),
         )
+
+    def _lifecycle(self) -> Lifecycle:
+        if self.archived and self.deleted:
+            raise invalid_field("deleted", "cannot go with archived")
+        if self.deleted:
+            return Lifecycle.DELETED
+        return Lifecycle.ARCHIVED if self.archived else Lifecycle.PRESENT
+
+
+class WhichLink(DomainParameters):
+    """Says which link is meant, since links in the trash may have had the same code."""
+
+    id: str = Field("", description="The link's id. By default, it is the last that had the code.")
+
+    @property
+    def link_id(self) -> int | None:
+        return check_id(self.id, "id") if self.id else None
+
+
+class DeleteParameters(WhichLink):
+    """Which link to delete, and whether to erase it."""
+
+    erase: bool = Field(
+        False,
+        description="True also removes its target, clicks and history, which cannot be undone.",
+    )
+
+
+@with_config(STRICT)
+class HandOver(TypedDict, total=False):
+    """Who gets a user's links. At least one field is needed."""
+
+    owner: Annotated[str | None, Field(description="The id of the user who gets all of them.")]
+    team: Annotated[
+        str | None, Field(description="The id of the team that gets the personal ones.")
+    ]
+
+
+class HandOverResult(TypedDict):
+    """What a hand-over did."""
+
+    links: Annotated[int, Field(description="How many links this request moved.")]
 
 
 class QrParameters(DomainParameters):
@@ -168,8 +219,10 @@ class LinkView(TypedDict):
     owner: Annotated[
         str | None, Field(description="A user's id, 0 if anonymous, null for the operator.")
     ]
+    team: Annotated[str | None, Field(description="A team's id, or null for a personal link.")]
     state: State
     archived: bool
+    deleted_at: Annotated[datetime | None, Field(description="Null unless it is in the trash.")]
     clicks: Annotated[int, Field(description="Usually under 5 seconds behind.")]
     imported_clicks: Annotated[
         int, Field(description="The part of `clicks` that was imported as a total.")
@@ -213,8 +266,10 @@ def view(link: Link, registry: DomainRegistry, state: State) -> LinkView:
         "rules": msgspec.to_builtins(options.rules) if options.rules else (),
         "split": msgspec.to_builtins(options.split) if options.split else (),
         "owner": None if link.owner_id is None else str(link.owner_id),
+        "team": None if link.team_id is None else str(link.team_id),
         "state": state,
         "archived": link.standing is Lifecycle.ARCHIVED,
+        "deleted_at": as_time(link.updated_at) if link.is_deleted else None,
         "clicks": link.clicks,
         "imported_clicks": link.imported_clicks,
         "created_at": as_time(link.created_at),

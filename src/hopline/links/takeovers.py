@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from hopline.auth.models import Caller
 from hopline.core.errors import ConflictError, taken_field
-from hopline.links.access import may_take_anyones_visitors, may_take_visitors
+from hopline.links.access import may_edit, may_take_anyones_visitors
 from hopline.links.codegen.numberings import Numbering, all_numberings
 from hopline.links.codegen.strategies import CodeSetup
 from hopline.links.codes import CodeRules
@@ -51,8 +51,7 @@ class OverlapFinder:
         refused = [
             key
             for key, holders in self._overlapped(keys).items()
-            if holders is None
-            or not all(may_take_visitors(caller, each.owner_id) for each in holders)
+            if holders is None or not all(may_edit(caller, each) for each in holders)
         ]
         # The paths of a custom code that has a row, such as the caller's tombstone, are settled.
         own_rows = self._store.find_holders(refused)
@@ -69,7 +68,7 @@ class OverlapFinder:
             overlapped = self._overlapped([holder.key for holder in page])
             for holder in page:
                 others = overlapped[holder.key] or []
-                yield from ((holder, each) for each in others if each.owner_id != holder.owner_id)
+                yield from ((holder, each) for each in others if not _belong_together(holder, each))
             last = page[-1].key
 
     def _overlapped(self, keys: Collection[LinkKey]) -> dict[LinkKey, list[CodeHolder] | None]:
@@ -100,6 +99,11 @@ class OverlapFinder:
             (each, [(domain_id, spelling) for spelling in spellings[len(each.code)]])
             for each in shorter
         ]
+
+
+def _belong_together(one: CodeHolder, other: CodeHolder) -> bool:
+    """Return whether two links are in one team, or are personal links of one owner."""
+    return one.team_id == other.team_id and (bool(one.team_id) or one.owner_id == other.owner_id)
 
 
 def is_reached_by_capitals(code: str, rules: CodeRules) -> bool:

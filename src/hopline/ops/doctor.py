@@ -22,7 +22,8 @@ from hopline.links.models import CodeHolder
 from hopline.links.store.links import LinkStore
 from hopline.links.takeovers import OverlapFinder
 from hopline.metrics.health import MIN_FREE_BYTES
-from hopline.settings import Settings, unknown_variables
+from hopline.settings import Settings
+from hopline.settings_loader import unknown_variables
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.database import Database
 from hopline.storage.files import mount_point, try_writing

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from hopline.links.access import EVERYONE, Scope
+from hopline.links.scopes import EVERYONE, Scope
 
 
 @dataclass(frozen=True)

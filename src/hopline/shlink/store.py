@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from more_itertools import sliced
 
 from hopline.core.text import fold
-from hopline.links.access import Scope
 from hopline.links.models import Lifecycle
+from hopline.links.scopes import Scope
 from hopline.links.store.filters import (
     Condition,
     FilterSql,
@@ -75,9 +75,9 @@ class ShlinkQueries:
     def clicks(self, scope: Scope) -> int:
         """Return the total clicks of the links in a scope, archived ones included."""
         query, _, clicks = _select(ShlinkFilter(scope), Column.CLICKS)
-        archive = FilterSql(scope, archived=True)
+        archive = FilterSql(scope, lifecycle=Lifecycle.ARCHIVED)
         archived = sa.select(sa.func.sum(link_labels.c.clicks)).where(
-            link_labels.c.label == archive.index_label
+            link_labels.c.label.in_(archive.index_labels)
         )
         if archive.row_conditions:
             in_scope = sa.select(archive.table.c.id).where(*archive.row_conditions)
@@ -150,7 +150,7 @@ def _select(link_filter: ShlinkFilter, column: Column) -> _Selection:
         query = query.join(links, links.c.id == link_id)
     if names:
         query = query.where(
-            link_labels.c.label == filters.index_label, *filters.other_labels(link_id)
+            link_labels.c.label.in_(filters.index_labels), *filters.other_labels(link_id)
         )
     if link_filter.tags.names and not is_each_needed:
         query = query.where(link_id.in_(ids_with_any_label(labels_for(link_filter.tags.names))))

@@ -20,17 +20,13 @@ from hopline.storage.columns import (
 
 # Prefixes of the names in `link_labels`.
 ARCHIVE_LABEL = "archive/"
+TRASH_LABEL = "trash/"
 DOMAIN_LABEL = "domain:"
+TEAM_LABEL = "team:"
 
 metadata = sa.MetaData()
 
 _HAS_END = sa.text("ends_at IS NOT NULL")
-
-POSTGRES_PARTITIONS = 16
-# The hash of MySQL and MariaDB is uneven for an even number of partitions. Of 16,000 links, each of
-# 16 partitions held 654 to 2,116 random codes, or 493 to 3,428 sequential ones. Each of 17 held 891
-# to 985, or 889 to 1,004.
-MYSQL_PARTITIONS = 17
 
 
 def _link_columns() -> list[sa.Column[Any]]:
@@ -63,6 +59,7 @@ def _link_columns() -> list[sa.Column[Any]]:
         sa.Column("tags", sa.Text),
         sa.Column("rules", sa.Text),
         sa.Column("split", sa.Text),
+        sa.Column("team_id", sa.BigInteger),
     ]
 
 
@@ -83,6 +80,28 @@ archived_links = sa.Table(
     "archived_links", metadata, *_link_columns(), sa.PrimaryKeyConstraint("id"), **TABLE_OPTIONS
 )
 
+# Deleted links that can still be restored. `updated_at` is the time of the deletion.
+trashed_links = sa.Table(
+    "trashed_links",
+    metadata,
+    *_link_columns(),
+    sa.PrimaryKeyConstraint("id"),
+    sa.Index("trashed_links_by_code", "code", "domain_id"),
+    sa.Index("trashed_links_by_deletion", "updated_at"),
+    **TABLE_OPTIONS,
+)
+
+# The links whose clicks must go. A row stays for good, since a click can arrive at any later time.
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    sa.Column("position", ROW_ID, primary_key=True, autoincrement=False),  # in the change feed
+    sa.Column("link_id", sa.BigInteger, nullable=False),
+    sa.Column("erased_at", sa.Double, nullable=False),
+    sa.Index("erasures_by_link", "link_id"),
+    **TABLE_OPTIONS,
+)
+
 # Totals are kept apart from `links`, so that a click rewrites a few bytes, and never a row that
 # redirects read. `clicks` is the click store's total plus `imported_clicks`, which another
 # shortener counted.
@@ -96,8 +115,8 @@ link_counts = sa.Table(
     **TABLE_OPTIONS,
 )
 
-# The lists that a link is on: its owner, its tags, a domain other than the default, and the
-# archive. A row repeats what lists are sorted by, so any page is one range of an index.
+# The lists that a link is on: its owner, its team, its tags, a domain other than the default, the
+# archive and the trash. A row repeats what lists are sorted by, so a page is one range of an index.
 link_labels = sa.Table(
     "link_labels",
     metadata,
@@ -132,6 +151,7 @@ domains = sa.Table(
     sa.Column("root_url", sa.Text),
     sa.Column("not_found_url", sa.Text),
     sa.Column("is_removed", sa.Boolean, nullable=False),
+    sa.Column("teams", Json),
     **TABLE_OPTIONS,
 )
 
@@ -226,6 +246,23 @@ roles = _records(
     sa.Column("permissions", Json, nullable=False),
 )
 
+teams = _records(
+    "teams",
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+memberships = _records(
+    "memberships",
+    sa.Column("team_id", sa.BigInteger, nullable=False),
+    sa.Column("user_id", sa.BigInteger, nullable=False),
+    sa.Column("role", exact_text(32), nullable=False),
+    sa.Column("is_from_group", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("memberships_by_user", "user_id", "team_id", unique=True),
+    sa.Index("memberships_by_team", "team_id", "id"),
+)
+
 api_keys = _records(
     "api_keys",
     sa.Column("user_id", sa.BigInteger),
@@ -235,6 +272,7 @@ api_keys = _records(
     sa.Column("permissions", Json),
     sa.Column("expires_at", sa.Double),
     sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("team_id", sa.BigInteger),
     sa.Index("api_keys_by_digest", "digest", unique=True),
     sa.Index("api_keys_by_user", "user_id", "id"),
 )
@@ -259,6 +297,7 @@ audit_log = _records(
     sa.Column("subject_id", sa.BigInteger),
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("changes", Json, nullable=False),
+    sa.Column("team_id", sa.BigInteger),
     sa.Index("audit_log_by_age", "at"),
     sa.Index("audit_log_by_subject", "subject_id", "id"),
     sa.Index("audit_log_by_user", "user_id", "id"),
@@ -319,32 +358,3 @@ reports = _records(
     sa.Index("reports_by_status", "status", "id"),
     sa.Index("reports_by_link", "link_id"),
 )
-
-
-def partition(connection: sa.Connection) -> None:
-    """Split the empty `links` table by a hash of the code, with the engine's own partitions."""
-    if connection.dialect.name != "postgresql":
-        connection.exec_driver_sql(
-            f"ALTER TABLE links PARTITION BY KEY (code) PARTITIONS {MYSQL_PARTITIONS}"
-        )
-        return
-    parent = links.to_metadata(sa.MetaData())
-    parent.dialect_kwargs["postgresql_partition_by"] = "HASH (code)"
-    links.drop(connection)
-    parent.create(connection)
-    for number in range(POSTGRES_PARTITIONS):
-        connection.exec_driver_sql(
-            f"CREATE TABLE links_{number} PARTITION OF links "
-            f"FOR VALUES WITH (MODULUS {POSTGRES_PARTITIONS}, REMAINDER {number})"
-        )
-
-
-def is_partitioned(connection: sa.Connection) -> bool:
-    """Return whether `links` is partitioned. Shards count as partitions."""
-    query = (
-        "SELECT 1 FROM pg_partitioned_table WHERE partrelid = to_regclass('links')"
-        if connection.dialect.name == "postgresql"
-        else "SELECT partition_name FROM information_schema.partitions "
-        "WHERE table_schema = DATABASE() AND table_name = 'links' LIMIT 1"
-    )
-    return connection.exec_driver_sql(query).scalar() is not None

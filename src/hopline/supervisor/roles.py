@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 from hopline.core.errors import SetupError
 from hopline.core.logs import configure_logs
-from hopline.settings import Settings, unknown_variables
+from hopline.settings import Settings
+from hopline.settings_loader import unknown_variables
 from hopline.storage.data_folder import DataFolder
 from hopline.supervisor.listeners import listen, local_url, port_of
 from hopline.supervisor.metrics import monitoring

@@ -27,7 +27,7 @@ Identity = LinkKey | bytes
 
 _VALUES_PER_QUERY = 512
 _LINK_COLUMNS = (
-    *("id", "domain_id", "code", "fingerprint", "url", "owner_id"),
+    *("id", "domain_id", "code", "fingerprint", "url", "owner_id", "team_id"),
     *("enabled", "password_hash", "standing"),
 )
 _COUNT_COLUMNS = ("link_id", "clicks", "imported_clicks")
@@ -38,6 +38,7 @@ class ExistingLink(msgspec.Struct, frozen=True, gc=False):
 
     url: str
     owner_id: int | None
+    team_id: int | None
     lifecycle: Lifecycle = Lifecycle.PRESENT
     clicks: int | None = None  # None if the link has no stored total
     imported_clicks: int = 0
@@ -61,13 +62,17 @@ class ExistingLinks:
         counts = self._fetch(link_counts, "link_id", [row[0] for row in rows + equal_links])
         totals = {link_id: clicks for link_id, *clicks in counts}
         found: dict[Identity, ExistingLink] = {}
-        for link_id, domain_id, code, _, url, owner_id, enabled, password, lifecycle in rows:
+        for link_id, domain_id, code, _, url, owner, team, enabled, password, lifecycle in rows:
             is_open = bool(enabled) and not password and lifecycle == Lifecycle.PRESENT
             clicks, imported = totals.get(link_id, (None, 0))
-            existing = ExistingLink(url, owner_id, Lifecycle(lifecycle), clicks, imported, is_open)
+            existing = ExistingLink(
+                url, owner, team, Lifecycle(lifecycle), clicks, imported, is_open
+            )
             found[domain_id, code] = existing
-        for link_id, _, _, digest, url, owner_id, *_ in equal_links:
-            existing = ExistingLink(url, owner_id, Lifecycle.PRESENT, *totals.get(link_id, ()))
+        for link_id, _, _, digest, url, owner_id, team_id, *_ in equal_links:
+            existing = ExistingLink(
+                url, owner_id, team_id, Lifecycle.PRESENT, *totals.get(link_id, ())
+            )
             # Of several links with one fingerprint, prefer one that was imported with a total.
             if bytes(digest) not in found or existing.imported_clicks:
                 found[bytes(digest)] = existing

@@ -21,7 +21,9 @@ from hopline.domains.service import DomainService
 from hopline.hot.service import HotService
 from hopline.links.service.create import LinkCreateService
 from hopline.links.service.edit import LinkEditService
+from hopline.links.service.ownership import HandOverService
 from hopline.links.service.read import LinkReadService
+from hopline.links.service.trash import TrashService
 from hopline.metrics.service import MetricsService
 from hopline.safety.service.blocks import BlockService
 from hopline.safety.service.reports import ReportService
@@ -29,6 +31,7 @@ from hopline.shlink.service.links import ExistingLinkFinder, ShlinkListService
 from hopline.shlink.service.tags import TagService
 from hopline.shlink.service.visits import ShlinkVisitTotals
 from hopline.storage.repository import Markers
+from hopline.teams.directory import Directory
 from hopline.transfers.service.exporting import LinkExporter
 from hopline.transfers.service.importing import LinkImporter
 
@@ -42,10 +45,13 @@ class Services:
     users: UserService
     roles: RoleService
     keys: KeyService
+    directory: Directory
     audit: AuditService
     link_creator: LinkCreateService
     link_reader: LinkReadService
     link_editor: LinkEditService
+    trash: TrashService
+    hand_overs: HandOverService
     shlink_lists: ShlinkListService
     existing_links: ExistingLinkFinder
     tags: TagService

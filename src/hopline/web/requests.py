@@ -41,6 +41,9 @@ _TAG_SCHEMA = {
 }
 
 TagFilter = Annotated[list[str], WithJsonSchema(_TAG_SCHEMA), Field(default_factory=list)]
+TeamFilter = Annotated[
+    str, Field("", description="A team's id, or `personal` for your own links outside teams.")
+]
 
 
 class RefusedError(Exception):

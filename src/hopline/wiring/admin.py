@@ -32,7 +32,9 @@ from hopline.core.ip import TrustedProxies
 from hopline.hot.service import HotService
 from hopline.links.service.click_limits import ClickLimitStarter
 from hopline.links.service.create import CreationQuota
+from hopline.links.service.ownership import HandOverService
 from hopline.links.service.read import ShortUrls
+from hopline.links.service.trash import TrashService
 from hopline.links.store.click_limits import ClickLimitStore
 from hopline.links.store.totals import ArrivalStore
 from hopline.metrics import models as metrics_models
@@ -48,6 +50,7 @@ from hopline.settings import Settings
 from hopline.shlink.service.visits import ShlinkVisitTotals
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.repository import Markers
+from hopline.teams.directory import Directory
 from hopline.web.deps import Services
 from hopline.wiring.backends import Backends, hot_rules, open_backends
 from hopline.wiring.backups import build_snapshots
@@ -159,10 +162,13 @@ def _services(
         users=UserService(accounts, Passwords(), clock),
         roles=RoleService(accounts, clock),
         keys=KeyService(accounts, clock),
+        directory=Directory(accounts),
         audit=AuditService(open_audit_store(backends.database)),
         link_creator=links.creator,
         link_reader=links.reader,
         link_editor=links.editor,
+        trash=TrashService(backends.links, links.reader, settings.trash_retention, clock),
+        hand_overs=HandOverService(backends.links, clock),
         shlink_lists=links.browser,
         existing_links=links.finder,
         tags=links.tags,

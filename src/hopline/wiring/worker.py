@@ -21,7 +21,7 @@ from hopline.core.errors import SetupError, UnavailableError
 from hopline.core.logs import OutageLogger
 from hopline.core.scheduler import Job, Leadership, repeating, run_once
 from hopline.hot.jobs import Prewarmer, Ranking
-from hopline.links.jobs import Archiving
+from hopline.links.jobs import Archiving, TrashEmptying
 from hopline.metrics import models as metrics_models
 from hopline.metrics.models import Readings, Source
 from hopline.safety.jobs import Rechecker, ThreatFeedUpdater
@@ -67,6 +67,7 @@ class Worker:
     ranking: Ranking
     prewarmer: Prewarmer | None
     archiving: Archiving
+    trash_emptying: TrashEmptying
     feed_pruner: FeedPruner
     secret_pruner: SecretPruner
     retention: Retention
@@ -162,6 +163,7 @@ class Worker:
     def _running_jobs(self, cache_jobs: list[Job]) -> Iterator[None]:
         age_jobs = [self.retention.forget_old_records, self.secret_pruner.forget_secrets]
         age_jobs += [self.archiving.archive_links, self.click_upkeep.summarise_clicks]
+        age_jobs += [self.trash_emptying.empty_trash]
         local_jobs = list(map(self.clock_guard.only_on_trusted_time, age_jobs))
         # The change feed needs no clock guard: pruning it too early only makes an edge reload.
         local_jobs += [self.clock_guard.check_clock, self.feed_pruner.prune_feed]
@@ -229,6 +231,7 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
         ranking=Ranking(backends.hot, links, hot_rules(settings), clock),
         prewarmer=build_prewarmer(settings, backends.cdn, backends.database),
         archiving=Archiving(links, settings.archive_after, clock),
+        trash_emptying=TrashEmptying(links, settings.trash_retention, clock),
         feed_pruner=FeedPruner(ChangeFeed(backends.database), clock),
         secret_pruner=SecretPruner(backends.secrets, clock),
         retention=Retention(backends.accounts, safety, settings.audit_retention, clock),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.console import Console
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -13,8 +13,8 @@ NEW_USER = {"email": "new@example.com", "name": "New", "password": PASSWORD}
 
 
 @pytest.fixture
-async def owner(team):
-    return await team.join("admin")
+async def owner(staff):
+    return await staff.join("admin")
 
 
 @pytest.fixture
@@ -27,8 +27,8 @@ def refusal(answer):
     return answer.status_code, answer.json()["field"]
 
 
-async def test_an_expiring_key_sets_nobodys_password_or_email(admin, team, owner, key):
-    for user in (owner, await team.join("member")):
+async def test_an_expiring_key_sets_nobodys_password_or_email(admin, staff, owner, key):
+    for user in (owner, await staff.join("member")):
         for field, value in {"password": "another password", "email": "x@example.com"}.items():
             assert refusal(await key("PATCH", user.path, **{field: value})) == (403, field)
         assert (await Console(admin).sign_in(user)).status_code == 303
@@ -49,16 +49,16 @@ async def test_an_expiring_key_cannot_widen_the_account_that_it_added(key):
     assert refusal(wider) == (403, "permissions")
 
 
-async def test_an_expiring_key_takes_access_away_but_does_not_give_it_back(team, key):
-    user = await team.join("moderator")
+async def test_an_expiring_key_takes_access_away_but_does_not_give_it_back(staff, key):
+    user = await staff.join("moderator")
     unchanged = {"email": user.user["email"], "enabled": True}
     assert await key.status("PATCH", user.path, name="Other", roles=["member"], **unchanged) == 200
     assert await key.status("PATCH", user.path, enabled=False) == 200
     assert refusal(await key("PATCH", user.path, enabled=True)) == (403, "enabled")
 
 
-async def test_the_keys_that_an_expiring_key_makes_are_bound_like_it(team, owner, key):
-    other = await team.join("admin")
+async def test_the_keys_that_an_expiring_key_makes_are_bound_like_it(staff, owner, key):
+    other = await staff.join("admin")
     made = await key.make_key(user_id=other.user["id"], expires_at=None)
     assert made.key["expires_at"] == key.key["expires_at"]
     assert await made.status("PATCH", owner.path, password="another password") == 403

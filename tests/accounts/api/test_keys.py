@@ -13,8 +13,8 @@ pytestmark = pytest.mark.anyio
 IN_AN_HOUR, IN_A_DAY = "2027-01-15T09:00:00Z", "2027-01-16T08:00:00Z"
 
 
-async def test_a_key_is_shown_once_and_stored_nowhere(api, team, tmp_path):
-    user = await team.join("member")
+async def test_a_key_is_shown_once_and_stored_nowhere(api, staff, tmp_path):
+    user = await staff.join("member")
     shown = dict(user.key)
     secret = shown.pop("key")
     assert (await user("GET", "/keys")).json()["items"] == [shown]
@@ -22,8 +22,8 @@ async def test_a_key_is_shown_once_and_stored_nowhere(api, team, tmp_path):
     assert not any(secret.encode() in file.read_bytes() for file in tmp_path.glob("links.db*"))
 
 
-async def test_a_key_ends_at_its_expiry_and_when_it_is_revoked(team, clock):
-    user = await team.join("member")
+async def test_a_key_ends_at_its_expiry_and_when_it_is_revoked(staff, clock):
+    user = await staff.join("member")
     expiring, revoked = await user.make_key(expires_at=IN_AN_HOUR), await user.make_key()
     assert [await key.status("GET", "/links") for key in (expiring, revoked)] == [200, 200]
     await user("DELETE", f"/keys/{revoked.key['id']}")
@@ -43,8 +43,8 @@ async def test_another_server_stops_believing_a_revoked_key(database, clock):
             await asyncio.sleep(0.01)
 
 
-async def test_a_key_never_does_more_than_its_owner_may_at_that_moment(api, team):
-    user = await team.join("moderator")
+async def test_a_key_never_does_more_than_its_owner_may_at_that_moment(api, staff):
+    user = await staff.join("moderator")
     scoped = await user.make_key(permissions=["blocks:read"])
     for roles, status in [(["member"], 403), (["admin"], 200)]:
         await api.patch(user.path, json={"roles": roles})
@@ -52,8 +52,8 @@ async def test_a_key_never_does_more_than_its_owner_may_at_that_moment(api, team
     assert [await key.status("GET", "/users") for key in (user, scoped)] == [200, 403]
 
 
-async def test_a_key_passes_on_no_more_than_its_own_permissions_and_lifetime(team):
-    user = await team.join("admin")
+async def test_a_key_passes_on_no_more_than_its_own_permissions_and_lifetime(staff):
+    user = await staff.join("admin")
     narrow = await user.make_key(permissions=["keys:write", "links:read"], expires_at=IN_AN_HOUR)
     for more in ({"permissions": ["links:write"]}, {"expires_at": IN_A_DAY}, {"user_id": "9"}):
         assert await narrow.status("POST", "/keys", name="more", **more) == 403
@@ -61,16 +61,16 @@ async def test_a_key_passes_on_no_more_than_its_own_permissions_and_lifetime(tea
     assert (child["permissions"], child["expires_at"]) == (["links:read", "keys:write"], IN_AN_HOUR)
 
 
-async def test_a_key_needs_an_owner_who_is_there_and_enabled(api, team):
-    user = await team.join("member")
+async def test_a_key_needs_an_owner_who_is_there_and_enabled(api, staff):
+    user = await staff.join("member")
     await api.patch(user.path, json={"enabled": False})
     for user_id in (user.user["id"], "99", "0", "x", "9" * 30):
         problem = (await api.post("/keys", json={"name": "a", "user_id": user_id})).json()
         assert (problem["status"], problem["field"]) == (422, "user_id")
 
 
-async def test_a_key_that_is_revoked_while_its_body_arrives_does_nothing(api, team):
-    user = await team.join("member")
+async def test_a_key_that_is_revoked_while_its_body_arrives_does_nothing(api, staff):
+    user = await staff.join("member")
 
     async def slowly():
         yield b'{"url": '
@@ -81,15 +81,15 @@ async def test_a_key_that_is_revoked_while_its_body_arrives_does_nothing(api, te
     assert (await api.post("/links", content=slowly(), headers=headers)).status_code == 401
 
 
-async def test_a_narrow_key_revokes_no_wider_one(team):
-    user = await team.join("member")
+async def test_a_narrow_key_revokes_no_wider_one(staff):
+    user = await staff.join("member")
     narrow = await user.make_key(permissions=["keys:write"])
     statuses = [await narrow.status("DELETE", f"/keys/{each.key['id']}") for each in (user, narrow)]
     assert statuses == [403, 204]
 
 
-async def test_expired_keys_are_deleted_after_a_day(admin, team, clock):
-    user = await team.join("member")
+async def test_expired_keys_are_deleted_after_a_day(admin, staff, clock):
+    user = await staff.join("member")
     await user.make_key(expires_at=IN_AN_HOUR)
     recent = await user.make_key(expires_at=IN_A_DAY)
     clock.now += 26 * 3600

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -36,22 +36,22 @@ async def test_a_new_user_is_a_member_whose_password_is_kept_only_as_a_hash(api,
         ({"roles": ["member"] * 201}, "roles"),
     ],
 )
-async def test_a_bad_field_is_named(api, team, fields, field):
-    user = await team.join()
+async def test_a_bad_field_is_named(api, staff, fields, field):
+    user = await staff.join()
     answers = [await api.post("/users", json=NEW | fields), await api.patch(user.path, json=fields)]
     assert [(a.status_code, a.json()["field"]) for a in answers] == [(422, field)] * 2
 
 
-async def test_users_come_in_pages(api, team):
-    ids = [(await team.join()).user["id"] for _ in range(3)]
+async def test_users_come_in_pages(api, staff):
+    ids = [(await staff.join()).user["id"] for _ in range(3)]
     first = (await api.get("/users?limit=2")).json()
     rest = (await api.get(f"/users?limit=2&cursor={first['next_cursor']}")).json()
     assert [user["id"] for user in first["items"] + rest["items"]] == ids[::-1]
     assert (rest["next_cursor"], (await api.get("/users?cursor=x")).status_code) == (None, 422)
 
 
-async def test_the_last_administrator_stays_even_when_two_remove_each_other(api, team):
-    one, other = await team.join("admin"), await team.join("admin")
+async def test_the_last_administrator_stays_even_when_two_remove_each_other(api, staff):
+    one, other = await staff.join("admin"), await staff.join("admin")
     answers = await asyncio.gather(*(api.delete(each.path) for each in (one, other)))
     assert sorted(answer.status_code for answer in answers) == [204, 409]
     last = one if answers[0].status_code == 409 else other
@@ -61,10 +61,10 @@ async def test_the_last_administrator_stays_even_when_two_remove_each_other(api,
 
 
 async def test_disabling_ends_keys_for_good_and_can_take_all_links_along(
-    api, team, edge, monkeypatch
+    api, staff, edge, monkeypatch
 ):
     monkeypatch.setattr("hopline.links.service.edit.LINKS_IN_A_COMMIT", 2)
-    user, other = await team.join("member"), await team.join("member")
+    user, other = await staff.join("member"), await staff.join("member")
     for code in "abcde":
         await user.shorten(code)
     await other.shorten("other")
@@ -78,18 +78,18 @@ async def test_disabling_ends_keys_for_good_and_can_take_all_links_along(
     assert await user.status("GET", "/links") == 401
 
 
-async def test_a_deleted_users_links_stay_and_pass_to_nobody(api, team, edge):
-    user = await team.join("member")
+async def test_a_deleted_users_links_stay_and_pass_to_nobody(api, staff, edge):
+    user = await staff.join("member")
     await user.shorten("a")
     await api.delete(user.path)
-    successor = await team.join("member")
+    successor = await staff.join("member")
     assert (await user.status("GET", "/links"), (await edge.visit()).status) == (401, 302)
     assert await successor.status("GET", "/links/a") == 404
 
 
-async def test_nobody_gives_or_takes_over_more_than_they_have(api, team):
-    manager = await team.join_with("users:write", "roles:write", "keys:write", "links:read")
-    member, reader = await team.join("member"), await team.join_with("links:read")
+async def test_nobody_gives_or_takes_over_more_than_they_have(api, staff):
+    manager = await staff.join_with("users:write", "roles:write", "keys:write", "links:read")
+    member, reader = await staff.join("member"), await staff.join_with("links:read")
     refused = [
         await manager("POST", "/users", **NEW),
         await manager("PATCH", manager.path, roles=["admin"]),
@@ -105,8 +105,8 @@ async def test_nobody_gives_or_takes_over_more_than_they_have(api, team):
     assert (await manager("PATCH", reader.path, roles=[])).json() == reader.user | {"roles": []}
 
 
-async def test_a_role_counts_at_once_and_goes_only_when_nobody_has_it(api, team):
-    user = await team.join_with("blocks:read")
+async def test_a_role_counts_at_once_and_goes_only_when_nobody_has_it(api, staff):
+    user = await staff.join_with("blocks:read")
     role = f"/roles/{user.user['roles'][0]}"
     assert [await user.status("GET", path) for path in ("/blocks", "/audit")] == [200, 403]
     await api.patch(role, json={"permissions": ["audit:read"]})
@@ -136,9 +136,9 @@ async def test_a_role_counts_at_once_and_goes_only_when_nobody_has_it(api, team)
     ],
 )
 async def test_a_request_that_waits_while_its_user_is_disabled_does_nothing(
-    api, team, monkeypatch, method, path, body
+    api, staff, monkeypatch, method, path, body
 ):
-    user, _ = await team.join("admin"), await team.join("admin")
+    user, _ = await staff.join("admin"), await staff.join("admin")
     await user.shorten("a")
 
     async def disable_during_the_hash(passwords, password):

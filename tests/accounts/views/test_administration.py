@@ -11,7 +11,7 @@ from hopline.core.clock import DAY
 from hopline.domains import views as domains_views
 from hopline.safety.views import blocks, reports
 from tests.support.console import field_errors, text_of
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -23,12 +23,12 @@ def ticked(page, name):
 
 
 async def test_someone_without_permissions_can_neither_see_nor_change_anything(
-    console_of, team, api, edge
+    console_of, staff, api, edge
 ):
-    await (await team.join("member")).shorten("secret")
+    await (await staff.join("member")).shorten("secret")
     await edge.visit("/report", "POST", b"link=sho.rt/secret&reason=spam")
     await api.post("/blocks", json={"kind": "domain", "value": "secret.example"})
-    nobody = await console_of(await team.join_with())
+    nobody = await console_of(await staff.join_with())
     before = (await api.get("/audit")).json()
     modules = (audit_views, blocks, domains_views, keys, reports, roles, users)
     routes = [route for module in modules for route in module.router.routes]
@@ -68,8 +68,8 @@ async def test_a_refused_user_keeps_all_but_the_password(console):
     assert PASSWORD not in page.text
 
 
-async def test_disabling_a_user_and_disabling_their_links_are_two_deeds(console, team, api):
-    await (await team.join("member")).shorten("theirs")
+async def test_disabling_a_user_and_disabling_their_links_are_two_deeds(console, staff, api):
+    await (await staff.join("member")).shorten("theirs")
     disabled = await console.follow(await console.submit("/users/2/switch", off=""))
     assert "Enable this user" in text_of(disabled)
     assert (await api.get("/links/theirs")).json()["enabled"]
@@ -86,10 +86,10 @@ async def test_the_last_administrator_is_told_why_they_stay(console, action):
     assert "This is the last administrator" in text_of(page)
 
 
-async def test_nobody_is_offered_what_is_beyond_their_own_permissions(console_of, team):
-    await team.join("admin")
+async def test_nobody_is_offered_what_is_beyond_their_own_permissions(console_of, staff):
+    await staff.join("admin")
     granted = ("users:read", "users:write", "roles:write", "links:read", "links:read_all")
-    manager = await console_of(await team.join_with(*granted))
+    manager = await console_of(await staff.join_with(*granted))
     offered = re.findall(r'name="roles" value="(\w+)"', (await manager.get("/users/new")).text)
     assert offered == ["viewer", "role1"]
     page = await manager.get("/roles/-/new")
@@ -99,14 +99,14 @@ async def test_nobody_is_offered_what_is_beyond_their_own_permissions(console_of
     assert "Delete" not in text
 
 
-async def test_a_role_is_added_edited_and_deleted_once_nobody_has_it(console, team, api):
+async def test_a_role_is_added_edited_and_deleted_once_nobody_has_it(console, staff, api):
     page = await console.submit("/roles/-/new", name="No good", permissions=["audit:read"])
     assert (list(field_errors(page)), ticked(page, "permissions")) == (["name"], ["audit:read"])
     await console.submit("/roles/-/new", name="new", permissions=["audit:read"])
     await console.submit("/roles/new", permissions=list(Permission))
     assert ticked(await console.get("/roles/new"), "permissions") == list(Permission)
     assert text_of(await console.get("/roles")).count("Close abuse reports") == 3
-    holder = await team.join("new")
+    holder = await staff.join("new")
     assert "still has this role" in text_of(await console.submit("/roles/new/delete"))
     await api.delete(holder.path)
     await console.submit("/roles/new/delete")
@@ -142,8 +142,8 @@ async def test_a_keys_end_is_typed_in_the_viewers_zone(console, api):
     assert (await api.get("/keys/2")).json()["expires_at"] == "2099-01-01T00:00:00Z"
 
 
-async def test_only_who_sees_users_sees_or_makes_their_keys(console, console_of, team, api):
-    member = await console_of(await team.join("member"))
+async def test_only_who_sees_users_sees_or_makes_their_keys(console, console_of, staff, api):
+    member = await console_of(await staff.join("member"))
     await console.submit("/keys/new?user_id=2", name="Given")
     await api.post("/keys", json={"name": "Backup"})
     assert "Given" not in text_of(await console.get("/keys"))
@@ -171,7 +171,7 @@ async def test_a_domain_is_added_edited_and_removed_once_it_has_no_links(console
     assert "Remove" not in text_of(await console.get("/domains/0"))
 
 
-async def test_the_audit_log_puts_every_kind_of_change_into_words(console, team, api, edge):
+async def test_the_audit_log_puts_every_kind_of_change_into_words(console, staff, api, edge):
     e = "https://example.com/"
     await api.post("/links/batch", json={"links": [{"url": e, "code": code} for code in "ab"]})
     options = {"url": e + "new", "title": "T", "tags": ["t"], "status_code": 301, "max_clicks": 3}
@@ -183,7 +183,7 @@ async def test_the_audit_log_puts_every_kind_of_change_into_words(console, team,
     await edge.visit("/report", "POST", b"link=sho.rt/b&reason=spam")
     await api.post("/reports/1/block")
     await api.patch("/domains/0", json={"root_url": e, "not_found_url": e})
-    holder = await team.join_with("keys:write")
+    holder = await staff.join_with("keys:write")
     await holder.make_key(permissions=[], expires_at="2099-01-01T00:00:00Z")
     await api.delete(holder.path)
     await api.delete("/links/a")
@@ -204,8 +204,8 @@ async def test_the_audit_log_puts_every_kind_of_change_into_words(console, team,
     assert "argon2" not in page.text
 
 
-async def test_the_audit_log_is_narrowed_by_kind_subject_and_user(console, team):
-    member = await team.join("member")
+async def test_the_audit_log_is_narrowed_by_kind_subject_and_user(console, staff):
+    member = await staff.join("member")
     first, _ = await member.shorten("first"), await member.shorten("second")
 
     async def subjects(query):

@@ -6,7 +6,7 @@ import pytest
 
 from hopline.accounts.service.sessions import SESSION_LIFETIME
 from tests.support.console import Console
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -24,8 +24,8 @@ def browser(admin):
 
 
 @pytest.fixture
-async def user(team):
-    return await team.join("member")
+async def user(staff):
+    return await staff.join("member")
 
 
 async def test_the_first_administrator_is_made_once_and_only_at_the_printed_address(
@@ -51,9 +51,9 @@ async def test_a_sign_in_gives_a_fresh_guarded_cookie_that_opens_no_api(browser,
 
 
 async def test_unknown_wrong_and_disabled_get_one_answer_after_one_hash(
-    api, browser, team, user, monkeypatch
+    api, browser, staff, user, monkeypatch
 ):
-    disabled = await team.join("member")
+    disabled = await staff.join("member")
     await api.patch(disabled.path, json={"enabled": False})
     hashes = []
     for name in ("hash", "verify"):

@@ -81,8 +81,8 @@ async def test_a_download_is_refused_before_it_begins(api):
     assert (await api.get("/clicks?cursor=1")).json()["field"] == "cursor"
 
 
-async def test_a_member_gets_only_the_clicks_of_their_own_links(api, edge, team):
-    member = await team.join("member")
+async def test_a_member_gets_only_the_clicks_of_their_own_links(api, edge, staff):
+    member = await staff.join("member")
     await member.shorten("own", "https://example.com/")
     await edge.create("a")
     await import_clicks(api, {}, {"code": "own"})

@@ -21,9 +21,9 @@ async def referred(api, edge):
 
 
 @pytest.fixture
-async def imported(api, team):
+async def imported(api, staff):
     """Import links with totals only, and return the member who owns one of them."""
-    member = await team.join("member")
+    member = await staff.join("member")
     rows = [
         "code,url,clicks,tags,domain,owner",
         f"a,{E},1,spring,,",

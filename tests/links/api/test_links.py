@@ -29,6 +29,8 @@ async def test_a_new_link_is_returned_whole_and_a_repeat_reuses_it(api):
         "rules": [],
         "split": [],
         "archived": False,
+        "deleted_at": None,
+        "team": None,
         "owner": None,
         "state": "active",
         "clicks": 0,

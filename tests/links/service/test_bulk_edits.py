@@ -25,7 +25,7 @@ def on_sqlite(sqlite, clock):
 
 @pytest.mark.also_sharded
 async def test_each_link_of_a_bulk_change_fails_alone(links, monkeypatch):
-    monkeypatch.setattr("hopline.links.service.edit.LINKS_IN_A_COMMIT", 2)
+    monkeypatch.setattr("hopline.links.service.writing.LINKS_IN_A_COMMIT", 2)
     drafts = [
         draft(code="full", tags=list(map(str, range(50)))),
         draft(code="plain", tags=["Old", "kept"]),
@@ -78,7 +78,7 @@ async def test_an_outage_halfway_leaves_it_clear_which_links_were_changed(on_sql
             raise UnavailableError("down")
         return find(store, link_ids)
 
-    monkeypatch.setattr("hopline.links.service.edit.LINKS_IN_A_COMMIT", 1)
+    monkeypatch.setattr("hopline.links.service.writing.LINKS_IN_A_COMMIT", 1)
     monkeypatch.setattr(LinkStore, "find_by_ids", find_only_the_first)
     outcomes = await on_sqlite.delete_many(OPERATOR, ids)
     assert [isinstance(outcomes[each], UnavailableError) for each in ids] == [False, True, True]

@@ -18,8 +18,8 @@ async def anonymously(api, address="192.0.2.1", **fields):
 
 
 @pytest.mark.parametrize("settings", [{"create_rate": 2}])
-async def test_each_user_has_a_rate_with_twice_the_burst_and_a_batch_costs_its_size(team, clock):
-    user, other = await team.join("member"), await team.join("member")
+async def test_each_user_has_a_rate_with_twice_the_burst_and_a_batch_costs_its_size(staff, clock):
+    user, other = await staff.join("member"), await staff.join("member")
     second_key = await user.make_key()
     assert await user.status("POST", "/links/batch", links=links(3)) == 200
     held = await second_key("POST", "/links/batch", links=links(4))
@@ -41,8 +41,8 @@ async def test_a_batch_that_can_never_fit_is_told_so_and_costs_nothing(api):
 
 
 @pytest.mark.parametrize("settings", [{"create_rate": 1}])
-async def test_many_accounts_on_one_address_share_a_limit(team):
-    users = [await team.join("member") for _ in range(6)]
+async def test_many_accounts_on_one_address_share_a_limit(staff):
+    users = [await staff.join("member") for _ in range(6)]
     statuses = [await user.status("POST", "/links/batch", links=links(2)) for user in users]
     assert statuses == [200] * 5 + [429]
 

@@ -55,6 +55,7 @@ def crashing(start, monkeypatch):
 
         with start() as services, monkeypatch.context() as patch:
             patch.setattr("hopline.links.service.edit.LINKS_IN_A_COMMIT", 1)
+            patch.setattr("hopline.links.service.writing.LINKS_IN_A_COMMIT", 1)
             patch.setattr(LinkStore, "transaction", transaction)
             with pytest.raises(CrashError):
                 yield services

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from hopline.auth.models import ALL, OPERATOR, Caller
-from hopline.links.access import EVERYONE, Scope
 from hopline.links.models import LinkQuery, Sort
+from hopline.links.scopes import EVERYONE, Scope
 from hopline.links.store.links import LinkStore
 from tests.support.links import create, create_all, draft, open_services, walk
 

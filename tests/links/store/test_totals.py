@@ -5,7 +5,6 @@ import itertools
 import pytest
 
 from hopline.domains.models import Domain
-from hopline.links.access import EVERYONE, Scope
 from hopline.links.jobs import archive_ended
 from hopline.links.models import (
     Arrival,
@@ -15,6 +14,7 @@ from hopline.links.models import (
     LinkOptions,
     LinkQuery,
 )
+from hopline.links.scopes import EVERYONE, Scope
 from hopline.links.store.links import LinkStore
 from hopline.links.store.totals import ArrivalStore
 from tests.support.links import put_domain

@@ -120,11 +120,11 @@ async def test_a_campaign_goes_on_every_line(api, console):
     assert [link["url"] for link in await stored(api)] == [f"{E}/{n}?utm_medium=sms" for n in "12"]
 
 
-async def test_home_is_for_those_who_may_make_links(console_of, team):
-    viewer = await console_of(await team.join("viewer"))
+async def test_home_is_for_those_who_may_make_links(console_of, staff):
+    viewer = await console_of(await staff.join("viewer"))
     assert (await viewer.get("/")).headers["location"] == "/links"
     assert (await viewer.submit("/", url=E)).status_code == 403
-    page = await (await console_of(await team.join_with("links:write"))).submit("/", url=E)
+    page = await (await console_of(await staff.join_with("links:write"))).submit("/", url=E)
     assert ("is ready" in text_of(page), '="/links' in page.text) == (True, False)
 
 

@@ -159,9 +159,9 @@ async def test_any_code_on_any_domain_has_its_page_and_its_qr_code(api, console)
 
 
 async def test_a_viewer_only_looks_and_another_member_sees_nothing(
-    api, console_of, team, link, form
+    api, console_of, staff, link, form
 ):
-    viewer, member = [await console_of(await team.join(role)) for role in ("viewer", "member")]
+    viewer, member = [await console_of(await staff.join(role)) for role in ("viewer", "member")]
     page = await viewer.get("/links/a")
     assert fields_of(page, "options")["url"] == [link["url"]]
     assert not re.search("Save changes|Delete|Add a rule", text_of(page))

@@ -113,8 +113,8 @@ async def test_a_refused_action_keeps_the_selection(console, ids):
     assert "Select at least one" in text_of(await console.submit("/links", action="delete"))
 
 
-async def test_others_links_can_be_seen_but_not_selected_or_changed(api, console_of, team, ids):
-    user = await team.join("member", "viewer")
+async def test_others_links_can_be_seen_but_not_selected_or_changed(api, console_of, staff, ids):
+    user = await staff.join("member", "viewer")
     own, console = await user.shorten("own"), await console_of(user)
     assert re.findall(r'name="id" value="(\d+)"', (await console.get("/links")).text) == [own["id"]]
     page = await console.submit("/links", action="delete", id=[ids["a"], own["id"]])
@@ -122,8 +122,8 @@ async def test_others_links_can_be_seen_but_not_selected_or_changed(api, console
     assert codes_on(page) == ["c", "b", "a"]
 
 
-async def test_a_member_sees_only_their_own_and_a_viewer_no_controls(console_of, team, ids):
-    member, viewer = [await console_of(await team.join(role)) for role in ("member", "viewer")]
+async def test_a_member_sees_only_their_own_and_a_viewer_no_controls(console_of, staff, ids):
+    member, viewer = [await console_of(await staff.join(role)) for role in ("member", "viewer")]
     assert "No links yet" in text_of(await member.get("/links"))
     page = await viewer.get("/links")
     assert (len(codes_on(page)), re.search("Delete|New link", text_of(page))) == (3, None)

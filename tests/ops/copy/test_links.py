@@ -12,7 +12,7 @@ from hopline.storage.installation import SqlLeases
 from hopline.wiring.resources import open_database
 from tests.ops.copy.runs import Killed, copy, kill_after, running, send, settings_of, shorten
 from tests.support.engines import database_at
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 

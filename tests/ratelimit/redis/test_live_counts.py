@@ -110,14 +110,14 @@ async def live_count(console, query=""):
 
 @pytest.mark.anyio
 async def test_the_console_asks_the_store_only_for_a_filter(
-    console, console_of, team, visit, queries
+    console, console_of, staff, visit, queries
 ):
     visit("a", referrer=b"https://t.co/")
     visit("b")
     visit("b", agent=BOT)
     assert [await live_count(console, query) for query in ("", "code=b", "tag=none")] == [2, 1, 0]
     assert "Live 2 " in text_of(await console.get("/analytics"))
-    assert await live_count(await console_of(await team.join("member"))) == 0
+    assert await live_count(await console_of(await staff.join("member"))) == 0
     assert not queries
     assert (await live_count(console, "referrer=t.co"), len(queries)) == (1, 1)
 

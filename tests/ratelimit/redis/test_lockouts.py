@@ -8,7 +8,7 @@ from hopline.ratelimit.passwords import FAILURE_MEMORY
 from hopline.wiring.resources import open_limiter
 from tests.support.console import Console
 from tests.support.edge import open_edge
-from tests.support.team import PASSWORD
+from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
 
@@ -23,12 +23,12 @@ def installation(request, installation):
 
 
 @pytest.fixture
-async def user(team):
-    return await team.join("member")
+async def user(staff):
+    return await staff.join("member")
 
 
 @pytest.fixture
-async def edge(installation, admin, api, team, clock):
+async def edge(installation, admin, api, staff, clock):
     with open_limiter(installation, admin.worker.backends.database, clock) as limiter:
         async with open_edge(installation, api, clock, limiter) as edge:
             await edge.create(password="right")
@@ -85,8 +85,8 @@ async def test_forged_addresses_meet_the_limit_of_an_unnamed_proxy(edge, clock):
     assert await guess_at_link(edge, "right", NEWCOMER) == 303
 
 
-async def test_a_browser_that_has_signed_in_is_exempt_from_others_failures(admin, team, user):
-    browser, colleague = Console(admin), await team.join("member")
+async def test_a_browser_that_has_signed_in_is_exempt_from_others_failures(admin, staff, user):
+    browser, colleague = Console(admin), await staff.join("member")
     for who in (user, colleague):
         await browser.sign_in(who)
         await browser.submit("/sign-out")
@@ -107,12 +107,12 @@ async def test_a_known_browser_has_a_limit_of_its_own(admin, user):
 
 
 @pytest.mark.parametrize("cookie", ["of another user", "of an old password", "made up"])
-async def test_only_a_true_device_cookie_exempts_a_browser(admin, api, team, user, cookie):
+async def test_only_a_true_device_cookie_exempts_a_browser(admin, api, staff, user, cookie):
     browser = Console(admin)
     if cookie == "made up":
         browser.cookies["hopline_device"] = f"{'0' * 16}-{'0' * 32}.%ff.-"
     elif cookie == "of another user":
-        await browser.sign_in(await team.join("member"))
+        await browser.sign_in(await staff.join("member"))
     else:
         await browser.sign_in(user)
         await api.patch(user.path, json={"password": PASSWORD})

@@ -115,8 +115,8 @@ PEERS = {
 
 
 @pytest.mark.parametrize("order", [1, -1])
-async def test_each_peers_codes_with_segments_lead_to_their_own_targets(send, edge, team, order):
-    member = await team.join("member")
+async def test_each_peers_codes_with_segments_lead_to_their_own_targets(send, edge, staff, order):
+    member = await staff.join("member")
     for number, (name, (header, row)) in enumerate(PEERS.items()):
         codes = [f"shop{number}", f"shop{number}/tea", f"@me{number}", f"@me{number}/a/b/c/d"]
         lines = [row(code=code, url=f"{E}/{code}") for code in codes[::order]]
@@ -133,9 +133,9 @@ async def test_only_a_short_link_loses_the_base_path(send, stored):
 
 
 async def test_a_row_that_would_take_anothers_visitors_is_refused_also_in_a_dry_run(
-    send, edge, team
+    send, edge, staff
 ):
-    ann, ben = await team.join("member"), await team.join("member")
+    ann, ben = await staff.join("member"), await staff.join("member")
     await ann.shorten("shop", f"{E}/ann")
     text = f"code,url\nshop/tea,{E}/ben\nSHOP,{E}/ben\nmine,{E}/ben\nmine/tea,{E}/ben"
     rehearsed, summary = await send(text, ben, dry_run=True), await send(text, ben)

@@ -6,10 +6,9 @@ from fastapi import APIRouter, Response
 
 from hopline.accounts.models import User
 from hopline.accounts.service.users import may_change_user
-from hopline.auth.models import Permission
+from hopline.auth.models import TO_EDIT_ALL_LINKS, Permission
 from hopline.core.errors import HoplineError, invalid_field
 from hopline.core.records import Paging
-from hopline.links.access import TO_DISABLE_ALL
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form
 from hopline.web.submissions import once
@@ -103,7 +102,7 @@ async def _page(
         user=user,
         roles=roles,
         may_change=may_change_user(caller, user, roles),
-        may_disable_links=caller.may_all(TO_DISABLE_ALL),
+        may_disable_links=caller.may_all(TO_EDIT_ALL_LINKS),
     )
 
 

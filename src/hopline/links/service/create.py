@@ -20,7 +20,12 @@ from hopline.core.concurrency import BoundedExecutor, GroupCommit
 from hopline.core.errors import ConflictError, HoplineError, LimitedError, invalid_field
 from hopline.domains.models import DomainRegistry
 from hopline.domains.service import DomainService
-from hopline.links.access import may_take_lost_codes, require_allowed_fields
+from hopline.links.access import (
+    may_take_lost_codes,
+    placement_error,
+    require_allowed_fields,
+    team_of_new_link,
+)
 from hopline.links.codes import CodeRules
 from hopline.links.models import LinkKey, LinkOptions, LinkRequest, ScanResult, fingerprint
 from hopline.links.service.insert import (
@@ -136,7 +141,7 @@ class LinkCreateService:
         Each succeeds or fails by itself. A route passes an error in place of a request that it
         could not parse, and gets it back in that place.
         """
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         self._quota.spend(caller, len(requests))
         return await self.insert_validated(await self._validate_all(caller, requests))
 
@@ -157,9 +162,14 @@ class LinkCreateService:
     async def screened(self, links: Sequence[Checked]) -> tuple[Sequence[Checked], ScanResult]:
         """Return the links with an error in place of each that is refused, and the targets' scan.
 
-        A link is refused for a harmful target, for a target that is a short link, and for a code
-        that would take another owner's visitors. Nothing is stored, so a dry run uses this too.
+        A link is refused for a team or a domain that is closed to its caller, for a harmful target,
+        for a target that is a short link, and for a code that would take another owner's visitors.
+        Nothing is stored, so a dry run uses this too.
         """
+        domains = self._domains.registry.by_id
+        links = _refuse(
+            links, lambda link: placement_error(link.caller, link.team_id, domains[link.domain_id])
+        )
         targets = (url for link in _valid(links) for url in link.options.targets)
         scan = await self._validator.scanner.examine(targets)
         if scan.refused or scan.unknown:
@@ -190,19 +200,29 @@ class LinkCreateService:
         fields, length, policy = request.fields, request.code_length, self._validator.policy
         require_allowed_fields(
             caller,
-            {"code": request.code, "code_length": length, "domain": request.domain, **fields},
+            {
+                "code": request.code,
+                "code_length": length,
+                "domain": request.domain,
+                "team": request.team,
+                **fields,
+            },
         )
         domain_id = registry.check_domain(request.domain).id
-        code = self._custom_code(request)
+        code, team_id = self._custom_code(request), team_of_new_link(caller, request.team)
         if "password" in fields:
             # The other fields are checked first, so that a batch of bad links costs no hashes.
             policy.new(without_password(fields), registry)
             fields = await self._validator.with_hash(fields)
         sent, now = policy.new(fields, registry), self._clock()
         is_reusable = request.reuse and code is None and _can_be_reused(sent, now)
-        digest = fingerprint(caller.user_id, domain_id, length, sent) if is_reusable else None
+        digest = (
+            fingerprint(caller.user_id, domain_id, length, sent, team_id) if is_reusable else None
+        )
         options = policy.with_lifetime(sent, now)
-        return ValidatedLink(caller, domain_id, code, length, options, digest, batch)
+        return ValidatedLink(
+            caller, domain_id, code, length, options, digest, batch, team_id=team_id
+        )
 
     def _custom_code(self, request: LinkRequest) -> str | None:
         """Check `code` and `code_length`, and return the custom code as it is stored, if any."""

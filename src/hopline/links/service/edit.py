@@ -1,23 +1,20 @@
 """Edits, disables and deletes existing links, one at a time or many at once."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from more_itertools import chunked
 from msgspec.structs import replace
 
-from hopline.audit.models import audit_entry
-from hopline.auth.models import Caller, Permission, access_ended
+from hopline.auth.models import TO_EDIT_ALL_LINKS, Caller, Permission
 from hopline.core.clock import Clock
 from hopline.core.concurrency import in_thread
-from hopline.core.errors import ForbiddenError, HoplineError, InvalidError, NotFoundError
+from hopline.core.errors import ForbiddenError, InvalidError, NotFoundError
 from hopline.core.records import RawFields
 from hopline.core.text import fold
 from hopline.domains.service import DomainService
-from hopline.links.access import TO_DISABLE_ALL, TO_DISABLE_REPORTED, Scope, require_editable
+from hopline.links.access import TO_DISABLE_REPORTED, require_editable
 from hopline.links.models import (
     Cursor,
     Lifecycle,
@@ -26,11 +23,21 @@ from hopline.links.models import (
     LinkOptions,
     LinkQuery,
     Sort,
-    fingerprint,
 )
 from hopline.links.service.click_limits import ClickLimitStarter
-from hopline.links.service.read import LinkReadService, check_count
-from hopline.links.store.links import LinkStore, LinkTransaction
+from hopline.links.service.ownership import OWNERSHIP_FIELDS, reassigned
+from hopline.links.service.read import LinkReadService
+from hopline.links.service.writing import (
+    LINKS_IN_A_COMMIT,
+    Outcomes,
+    in_commits,
+    require_same_link,
+    store_deletion,
+    store_edit,
+    transaction_of,
+)
+from hopline.links.store.links import LinkStore
+from hopline.links.store.transaction import LinkTransaction
 from hopline.links.validation import (
     LinkValidator,
     check_tags,
@@ -39,11 +46,6 @@ from hopline.links.validation import (
     without_password,
 )
 
-LINKS_IN_A_COMMIT = 100
-
-
-# For each link's id, the link as it now is, or why it was left alone.
-Outcomes = dict[int, Link | HoplineError]
 # Changes one link within a transaction, and returns it as it then is.
 _Action = Callable[[LinkTransaction, Link], Link]
 
@@ -98,14 +100,16 @@ class LinkEditService:
         domain: str | None = None,
         link_id: int | None = None,
     ) -> Link:
-        """Change a link's options. Any edit brings an archived link back.
+        """Change a link's options, owner or team. Any edit brings an archived link back.
 
         With `link_id`, a link that has taken over the code since is left alone.
         """
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         key = await self._reader.key(code, domain)
         old = require_editable(caller, await asyncio.to_thread(self._store.find, key))
         require_same_link(old, link_id)
+        ownership = {name: fields[name] for name in OWNERSHIP_FIELDS if name in fields}
+        fields = {name: value for name, value in fields.items() if name not in ownership}
         # Hashing is slow, so a new password is hashed only after everything else has passed.
         sets_password = fields.get("password") is not None
         unhashed = (
@@ -120,7 +124,8 @@ class LinkEditService:
         )
         if error := screening_error(options, scan) or loop_error(options, short_links):
             raise error
-        write = partial(self._edit, caller, key, old.id, await self._validator.with_hash(fields))
+        fields = await self._validator.with_hash(fields)
+        write = partial(self._edit, caller, key, old.id, fields, ownership)
         if self._limit_starter and options.max_clicks and not old.options.max_clicks:
             link = await self._limit_starter.add_limit(old, write)
         else:
@@ -131,22 +136,30 @@ class LinkEditService:
     async def delete(
         self, caller: Caller, code: str, domain: str | None = None, link_id: int | None = None
     ) -> None:
-        """Delete a link. With `link_id`, one that has taken over the code since is left alone."""
-        caller.require(Permission.LINKS_WRITE)
+        """Move a link to the trash. With `link_id`, one that has its code since is left alone."""
+        caller.require_somewhere(Permission.LINKS_WRITE)
         await self._delete(caller, await self._reader.key(code, domain), link_id)
 
     async def change_many(
         self, caller: Caller, link_ids: Sequence[int], change: BulkChange
     ) -> Outcomes:
         """Apply a change to up to 1,000 links. Each succeeds or fails by itself."""
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         return await self._apply_to_each(
             caller, link_ids, partial(self._change, caller, change.checked())
         )
 
+    async def move_many(
+        self, caller: Caller, link_ids: Sequence[int], team: str | None
+    ) -> Outcomes:
+        """Move up to 1,000 links into a team, or for None out of theirs, each by itself."""
+        caller.require_somewhere(Permission.LINKS_WRITE)
+        await self._domains.current()
+        return await self._apply_to_each(caller, link_ids, partial(self._move, caller, team))
+
     async def delete_many(self, caller: Caller, link_ids: Sequence[int]) -> Outcomes:
         """Delete up to 1,000 links. Each succeeds or fails by itself."""
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         return await self._apply_to_each(caller, link_ids, partial(self._remove, caller))
 
     async def retag_many(
@@ -156,12 +169,12 @@ class LinkEditService:
 
         `names` maps a case-folded tag to its new name, or to None to remove it.
         """
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         return await self._apply_to_each(caller, link_ids, partial(self._retag, caller, names))
 
     def allow_disabling_all(self, caller: Caller) -> None:
         """Raise unless the caller may disable all of another user's links."""
-        caller.require_all(TO_DISABLE_ALL, "disable a user's links")
+        caller.require_all(TO_EDIT_ALL_LINKS, "disable a user's links")
 
     async def disable_all(self, caller: Caller, owner_id: int) -> None:
         """Disable every link of one user. It is safe to repeat after a failure.
@@ -177,23 +190,26 @@ class LinkEditService:
     def disable_reported(self, caller: Caller, reported: Link) -> None:
         """Disable a link for a moderator. Whoever may block targets can stop anybody's link."""
         caller.require(TO_DISABLE_REPORTED)
-        with self._transaction_of(caller) as transaction:
+        with transaction_of(self._store, caller) as transaction:
             self._disable(transaction, caller, reported)
 
     @in_thread
-    def _edit(self, caller: Caller, key: LinkKey, link_id: int, fields: RawFields) -> Link:
+    def _edit(
+        self, caller: Caller, key: LinkKey, link_id: int, fields: RawFields, ownership: RawFields
+    ) -> Link:
         """Commit an edit. The link is read and checked again, as it may have changed since."""
-        with self._transaction_of(caller) as transaction:
+        with transaction_of(self._store, caller) as transaction:
             old = require_editable(caller, transaction.find(key))
             require_same_link(old, link_id)
             options = self._validator.policy.edited(old, fields, self._domains.registry)
-            if options == old.options and old.standing is Lifecycle.PRESENT:
+            edited = self._reassigned(transaction, caller, replace(old, options=options), ownership)
+            if edited == old and old.standing is Lifecycle.PRESENT:
                 return old
-            return self._write(transaction, caller, old, options)
+            return self._write(transaction, caller, old, edited)
 
     @in_thread
     def _delete(self, caller: Caller, key: LinkKey, link_id: int | None) -> None:
-        with self._transaction_of(caller) as transaction:
+        with transaction_of(self._store, caller) as transaction:
             link = require_editable(caller, transaction.find(key))
             require_same_link(link, link_id)
             self._remove(caller, transaction, link)
@@ -201,25 +217,12 @@ class LinkEditService:
     async def _apply_to_each(
         self, caller: Caller, link_ids: Sequence[int], action: _Action
     ) -> Outcomes:
-        """Apply an action to each link, in several commits so that others can write meanwhile.
+        return await in_commits(link_ids, partial(self._commit_chunk, caller, action))
 
-        If a commit fails, its error is the outcome for its links and for all that follow.
-        """
-        check_count(link_ids)
-        link_ids = list(dict.fromkeys(link_ids))
-        outcomes: Outcomes = {}
-        for chunk in chunked(link_ids, LINKS_IN_A_COMMIT):
-            try:
-                outcomes |= await self._commit_chunk(caller, chunk, action)
-            except HoplineError as error:
-                return {link_id: outcomes.get(link_id, error) for link_id in link_ids}
-        return outcomes
-
-    @in_thread
-    def _commit_chunk(self, caller: Caller, link_ids: list[int], action: _Action) -> Outcomes:
+    def _commit_chunk(self, caller: Caller, action: _Action, link_ids: list[int]) -> Outcomes:
         keys = {link.id: link.key for link in self._store.find_by_ids(link_ids)}
         outcomes: Outcomes = {}
-        with self._transaction_of(caller) as transaction:
+        with transaction_of(self._store, caller) as transaction:
             # The worker locks totals in the order of the links' ids. Any other could deadlock.
             for link_id in sorted(link_ids):
                 link = transaction.find(keys[link_id]) if link_id in keys else None
@@ -229,21 +232,14 @@ class LinkEditService:
                     outcomes[link_id] = action(transaction, require_editable(caller, link))
                 except (NotFoundError, ForbiddenError, InvalidError) as error:
                     outcomes[link_id] = error
-        return {link_id: outcomes[link_id] for link_id in link_ids}
-
-    @contextmanager
-    def _transaction_of(self, caller: Caller) -> Iterator[LinkTransaction]:
-        """Begin a transaction, unless the caller has been disabled since their request began."""
-        with self._store.transaction() as transaction:
-            if caller.user_id and transaction.disabled_among([caller.user_id]):
-                raise access_ended()
-            yield transaction
+        return outcomes
 
     def _change(
         self, caller: Caller, change: BulkChange, transaction: LinkTransaction, old: Link
     ) -> Link:
         options = change.applied_to(old.options)
-        return old if options == old.options else self._write(transaction, caller, old, options)
+        edited = replace(old, options=options)
+        return old if edited == old else self._write(transaction, caller, old, edited)
 
     def _retag(
         self,
@@ -255,25 +251,29 @@ class LinkEditService:
         tags = check_tags([name for tag in old.options.tags if (name := names.get(fold(tag), tag))])
         if tags == old.options.tags:
             return old
-        new = self._write(transaction, caller, old, replace(old.options, tags=tags))
-        if old.standing is Lifecycle.PRESENT:
-            return new
-        archived = replace(new, standing=Lifecycle.ARCHIVED, version=transaction.next_position())
-        transaction.replace(new, archived)
-        return archived
+        edited = replace(old, options=replace(old.options, tags=tags))
+        return store_edit(transaction, caller, old, edited, self._clock())
+
+    def _move(
+        self, caller: Caller, team: str | None, transaction: LinkTransaction, old: Link
+    ) -> Link:
+        moved = self._reassigned(transaction, caller, old, {"team": team})
+        return old if moved == old else store_edit(transaction, caller, old, moved, self._clock())
+
+    def _reassigned(
+        self, transaction: LinkTransaction, caller: Caller, link: Link, fields: RawFields
+    ) -> Link:
+        domain = self._domains.registry.by_id[link.domain_id]
+        return reassigned(transaction.owners, caller, link, fields, domain)
 
     def _remove(self, caller: Caller, transaction: LinkTransaction, old: Link) -> Link:
-        version, now = transaction.next_position(), self._clock()
-        gone = replace(old, standing=Lifecycle.DELETED, version=version, updated_at=now)
-        transaction.replace(old, gone)
-        transaction.log([audit_entry(caller, now, "link", (old.id, old.code), old.options, None)])
-        return gone
+        return store_deletion(transaction, caller, old, self._clock())
 
     @in_thread
     def _disable_page(self, caller: Caller, owner_id: int, after: Cursor | None) -> Cursor | None:
         """Disable the next page of a user's links, and return the cursor of the page after it."""
         page = self._store.select(
-            LinkQuery(Sort.OLDEST, LINKS_IN_A_COMMIT, after, scope=Scope.owner(owner_id))
+            LinkQuery(Sort.OLDEST, LINKS_IN_A_COMMIT, after, owner_id=owner_id)
         )
         with self._store.transaction() as transaction:
             for seen in page.links:
@@ -285,42 +285,10 @@ class LinkEditService:
         link = transaction.find(seen.key)
         is_same = link and link.id == seen.id and link.standing is Lifecycle.PRESENT
         if link and is_same and link.options.enabled:
-            self._write(transaction, caller, link, replace(link.options, enabled=False))
+            disabled = replace(link, options=replace(link.options, enabled=False))
+            self._write(transaction, caller, link, disabled)
 
-    def _write(
-        self, transaction: LinkTransaction, caller: Caller, old: Link, options: LinkOptions
-    ) -> Link:
-        """Store a link's new options and log the change. An archived link comes back into use."""
-        # Uses are not counted while there is no limit, so a new one starts from the clicks.
-        is_newly_limited = options.max_clicks and not old.options.max_clicks
-        new = replace(
-            old,
-            standing=Lifecycle.PRESENT,
-            options=options,
-            uses=max(old.uses, old.clicks) if is_newly_limited else old.uses,
-            fingerprint=_fingerprint_after(old, options),
-            version=transaction.next_position(),
-            updated_at=self._clock(),
-        )
-        transaction.replace(old, new)
-        subject = (old.id, old.code)
-        transaction.log(
-            [audit_entry(caller, new.updated_at, "link", subject, old.options, options)]
-        )
-        return new
-
-
-def require_same_link(link: Link, link_id: int | None) -> None:
-    """Refuse a link that is not the one that the caller was shown, if they name that one's id."""
-    if link_id not in (None, link.id):
-        raise NotFoundError("This link has been deleted, and another now has its code.")
-
-
-def _fingerprint_after(old: Link, options: LinkOptions) -> bytes | None:
-    """Return a link's fingerprint after an edit. A link that had none gets none."""
-    fingerprint_of = partial(fingerprint, old.owner_id, old.domain_id, old.unlisted_length)
-    # An expiry from `DEFAULT_LIFETIME` or `MAX_LIFETIME` was not part of the request.
-    has_operators_end = old.fingerprint == fingerprint_of(replace(old.options, expires_at=None))
-    if has_operators_end and options.expires_at == old.options.expires_at:
-        options = replace(options, expires_at=None)
-    return old.fingerprint and fingerprint_of(options)
+    def _write(self, transaction: LinkTransaction, caller: Caller, old: Link, edited: Link) -> Link:
+        """Store an edit, which brings an archived link back into use."""
+        edited = replace(edited, standing=Lifecycle.PRESENT)
+        return store_edit(transaction, caller, old, edited, self._clock())

@@ -14,12 +14,13 @@ from hopline.core.clock import Clock
 from hopline.core.concurrency import retried
 from hopline.core.errors import HoplineError, UnavailableError
 from hopline.domains.models import DEFAULT_DOMAIN, unknown_domain
-from hopline.links.access import may_reuse_deleted_code, may_take_visitors
+from hopline.links.access import may_edit, may_reuse_deleted_code, unknown_team
 from hopline.links.codegen.strategies import MAX_ATTEMPTS, CodeGenerator
 from hopline.links.codes import CodeRules
 from hopline.links.models import CodeHolder, CodeOrigin, Lifecycle, Link, LinkOptions
 from hopline.links.resolution import candidates_for
-from hopline.links.store.links import LinkStore, LinkTransaction
+from hopline.links.store.links import LinkStore
+from hopline.links.store.transaction import LinkTransaction
 from hopline.links.takeovers import code_taken, first_reached
 
 # Any value that the links of one request, or of one step of an import, share and no others have.
@@ -48,6 +49,7 @@ class ValidatedLink(msgspec.Struct, frozen=True, gc=False):
     fingerprint: bytes | None  # None for a link that is never reused
     batch: BatchKey | None  # None for a link that was requested alone
     history: ImportedHistory | None = None  # None unless the link is imported
+    team_id: int | None = None  # None for a personal link
 
     @property
     def is_imported_with_code(self) -> bool:
@@ -114,6 +116,7 @@ class LinkInserter:
         self._generator.prepare(sum(new.code is None for new in pending.values()))
         with self._store.transaction() as transaction:
             outcomes = _refuse_removed_domains(transaction, pending)
+            outcomes |= _refuse_unknown_teams(transaction, pending)
             outcomes |= _refuse_disabled_users(transaction, pending)
             pending = _still_pending(pending, outcomes)
             plans = self._plan(transaction, pending, attempt)
@@ -176,13 +179,21 @@ def _refuse_removed_domains(transaction: LinkTransaction, pending: _Pending) -> 
     return {index: unknown_domain() for index, new in pending.items() if new.domain_id in removed}
 
 
+def _refuse_unknown_teams(transaction: LinkTransaction, pending: _Pending) -> _Outcomes:
+    """Refuse the links whose team does not exist, or has been deleted since they were validated."""
+    if not (team_ids := {new.team_id for new in pending.values() if new.team_id is not None}):
+        return {}
+    unknown = team_ids - transaction.owners.teams_among(team_ids)
+    return {index: unknown_team() for index, new in pending.items() if new.team_id in unknown}
+
+
 def _refuse_disabled_users(transaction: LinkTransaction, pending: _Pending) -> _Outcomes:
     """Refuse the links of users who have been disabled since they were authenticated.
 
     Otherwise these links would stay enabled when all of that user's links are disabled.
     """
     user_ids = {new.caller.user_id for new in pending.values() if new.caller.user_id}
-    if not user_ids or not (disabled := transaction.disabled_among(user_ids)):
+    if not user_ids or not (disabled := transaction.owners.disabled_among(user_ids)):
         return {}
     error = access_ended()
     return {index: error for index, new in pending.items() if new.caller.user_id in disabled}
@@ -205,6 +216,7 @@ def _to_link(new: ValidatedLink, code: str, position: int, now: float) -> Link:
         uses=history.uses,
         clicks=history.clicks,
         imported_clicks=history.clicks,
+        team_id=new.team_id,
     )
 
 
@@ -219,7 +231,7 @@ def _insert(
     allowed = {}
     for index, plan in plans.items():
         new, holder = pending[index], overlapped.get(plan.link.id)
-        if holder is None or (new.code and may_take_visitors(new.caller, holder.owner_id)):
+        if holder is None or (new.code and may_edit(new.caller, holder)):
             allowed[index] = plan
         elif new.code:
             outcomes[index] = code_taken(new.code)
@@ -241,35 +253,34 @@ def _replace_tombstone(transaction: LinkTransaction, new: ValidatedLink, link: L
     An import never does this.
     """
     old = transaction.find(link.key)
-    if (
-        old
-        and old.is_deleted
-        and not new.history
-        and may_reuse_deleted_code(new.caller, old.owner_id)
-    ):
+    if old and old.is_deleted and not new.history and may_reuse_deleted_code(new.caller, old):
         transaction.replace(old, link)
         return CreateResult(link)
     return code_taken(link.code)
 
 
 def _audit_entries(pending: _Pending, outcomes: _Outcomes) -> list[AuditEntry]:
-    """Return an entry for each link that was created alone, and one for each batch.
+    """Return an entry for each link that was created alone, and one for each team in a batch.
 
     With an entry for every link of a batch, the log would cost as much as the links.
     """
     entries = []
-    batches: dict[BatchKey, tuple[Caller, list[Link]]] = {}
+    batches: dict[tuple[BatchKey, int | None], tuple[Caller, list[Link]]] = {}
     for index, outcome in outcomes.items():
         if not isinstance(outcome, CreateResult) or outcome.reused:
             continue
         new, link = pending[index], outcome.link
         if new.batch is None:
             options = msgspec.to_builtins(link.options)  # leaves out the defaults
-            subject = (link.id, link.code)
-            entries.append(audit_entry(new.caller, link.created_at, "link", subject, None, options))
+            at, subject = link.created_at, (link.id, link.code)
+            entries.append(
+                audit_entry(new.caller, at, "link", subject, None, options, link.team_id)
+            )
         else:
-            batches.setdefault(new.batch, (new.caller, []))[1].append(link)
-    for caller, links in batches.values():
+            batches.setdefault((new.batch, link.team_id), (new.caller, []))[1].append(link)
+    for (_, team_id), (caller, links) in batches.items():
         at, codes = links[0].updated_at, [link.code for link in links]
-        entries.append(audit_entry(caller, at, "link", (None, "a batch"), None, {"codes": codes}))
+        entries.append(
+            audit_entry(caller, at, "link", (None, "a batch"), None, {"codes": codes}, team_id)
+        )
     return entries

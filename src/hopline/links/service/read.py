@@ -14,7 +14,7 @@ from hopline.core.concurrency import BoundedExecutor, in_thread
 from hopline.core.errors import NotFoundError, invalid_field
 from hopline.core.records import MAX_PAGE_SIZE, NEW, Paging, RecordPage
 from hopline.domains.service import DomainService
-from hopline.links.access import link_not_found, may_see, require_visible, visible_scope
+from hopline.links.access import link_not_found, require_readable, visible_scope
 from hopline.links.codes import CodeRules
 from hopline.links.models import Cursor, Link, LinkKey, LinkPage, LinkQuery, Sort, State, UrlScanner
 from hopline.links.resolution import ResolvedPath, host_and_path, resolve
@@ -73,15 +73,15 @@ class LinkReadService:
 
     async def at(self, caller: Caller, address: ResolvedPath) -> Link:
         """Return the link that a visitor would reach at an address."""
-        caller.require(Permission.LINKS_READ)
-        return require_visible(caller, await asyncio.to_thread(address.link_in, self._store.find))
+        caller.require_somewhere(Permission.LINKS_READ)
+        return require_readable(caller, await asyncio.to_thread(address.link_in, self._store.find))
 
     async def get(self, caller: Caller, code: str, domain: str | None = None) -> Link:
         """Return the link with a code, even an archived one, if the caller may see it."""
-        caller.require(Permission.LINKS_READ)
+        caller.require_somewhere(Permission.LINKS_READ)
         link = await asyncio.to_thread(self._store.find, await self.key(code, domain))
         await self._scanner.refresh()
-        return require_visible(caller, link)
+        return require_readable(caller, link)
 
     @in_thread
     def ids_by_key(self, caller: Caller, keys: Collection[LinkKey]) -> dict[LinkKey, int]:
@@ -94,46 +94,56 @@ class LinkReadService:
 
         If the query's text is one of this installation's short URLs, the page has just that link.
         """
-        if (scope := visible_scope(caller).intersection(query.scope)) is None:
-            return LinkPage([], None)
-        query = dataclasses.replace(query, scope=scope)
+        query = query.within(visible_scope(caller))
         if link := await self._at_short_url(query.text):
             page = await self._page_with_only(link, query)
         elif is_search(query):
             page = await self._search(query)
         else:
             page = await asyncio.to_thread(self._store.select, query)
-        await self._refresh_for(page.links)
+        await self.refresh_for(page.links)
         return page
 
     async def ids(
-        self, caller: Caller, tags: Sequence[str] = (), domain: str | None = None
+        self,
+        caller: Caller,
+        tags: Sequence[str] = (),
+        domain: str | None = None,
+        team: str | None = None,
     ) -> Sequence[int] | None:
         """Return the ids of the caller's visible links with these tags and this domain.
 
         Archived links are included. The result is None if nothing is filtered out, which means all
         links.
         """
-        query = await self._selection(caller, tags, domain)
+        query = await self.selection(caller, tags, domain, team)
         if query == LinkQuery():
             return None
         return await self._searches.run(self._store.ids_in, query)
 
     async def imported_clicks(
-        self, caller: Caller, tags: Sequence[str] = (), domain: str | None = None
+        self,
+        caller: Caller,
+        tags: Sequence[str] = (),
+        domain: str | None = None,
+        team: str | None = None,
     ) -> int:
         """Return the sum of the imported totals of the links that `ids` selects."""
-        query = await self._selection(caller, tags, domain)
+        query = await self.selection(caller, tags, domain, team)
         return await asyncio.to_thread(self._store.imported_clicks_in, query)
 
     async def pages(
-        self, caller: Caller, tags: Sequence[str] = (), domain: str | None = None
+        self,
+        caller: Caller,
+        tags: Sequence[str] = (),
+        domain: str | None = None,
+        team: str | None = None,
     ) -> AsyncIterator[list[Link]]:
         """Yield all links that the caller may see, archived ones too, oldest first."""
-        selection = await self._selection(caller, tags, domain)
+        selection = await self.selection(caller, tags, domain, team)
         pages = self._store.walk(dataclasses.replace(selection, limit=MAX_PAGE_SIZE))
         while (links := await asyncio.to_thread(lambda: next(pages, None))) is not None:
-            await self._refresh_for(links)
+            await self.refresh_for(links)
             yield links
 
     async def with_ids(self, caller: Caller, link_ids: Collection[int]) -> list[Link]:
@@ -141,11 +151,11 @@ class LinkReadService:
 
         Archived links are included.
         """
-        caller.require(Permission.LINKS_READ)
+        scope = visible_scope(caller)
         check_count(link_ids)
         found = await asyncio.to_thread(self._store.find_by_ids, link_ids)
-        seen = {link.id: link for link in found if may_see(caller, link.owner_id)}
-        await self._refresh_for(seen.values())
+        seen = {link.id: link for link in found if scope.includes(link)}
+        await self.refresh_for(seen.values())
         return [seen[link_id] for link_id in dict.fromkeys(link_ids) if link_id in seen]
 
     async def with_many_ids(self, caller: Caller, link_ids: Sequence[int]) -> list[Link]:
@@ -162,8 +172,8 @@ class LinkReadService:
 
         The last entry of the last page is always the link's creation.
         """
-        caller.require(Permission.LINKS_READ)
-        page = self._store.entries_about(require_visible(caller, link).id, paging)
+        caller.require_somewhere(Permission.LINKS_READ)
+        page = self._store.entries_about(require_readable(caller, link).id, paging)
         if page.next_cursor or (page.items and page.items[-1].action == "create"):
             return page
         return RecordPage([*page.items, self._creation_of(link)], None)
@@ -182,11 +192,11 @@ class LinkReadService:
             return self._store.email_of(owner_id) or f"#{owner_id}"
         return (OPERATOR if owner_id is None else ANONYMOUS).name
 
-    async def _selection(
-        self, caller: Caller, tags: Sequence[str], domain: str | None
+    async def selection(
+        self, caller: Caller, tags: Sequence[str], domain: str | None, team: str | None
     ) -> LinkQuery:
-        """Return the query for the caller's visible links with these tags and this domain."""
-        scope, registry = visible_scope(caller), await self._domains.current()
+        """Return the query for the caller's visible links with these tags, domain and team."""
+        scope, registry = visible_scope(caller, team), await self._domains.current()
         domain_id = registry.check_domain(domain).id if domain else None
         return LinkQuery(
             scope=scope,
@@ -202,7 +212,7 @@ class LinkReadService:
         owner_id, at, actor = link.owner_id, link.created_at, self.owner_name(link.owner_id)
         return AuditEntry(NEW, at, actor, owner_id, None, "create", "link", link.id, link.code, {})
 
-    async def _refresh_for(self, links: Collection[Link]) -> None:
+    async def refresh_for(self, links: Collection[Link]) -> None:
         """Make sure that these links' domains are known, and that the blocklist is current."""
         await self._domains.current(link.domain_id for link in links)
         await self._scanner.refresh()
@@ -221,7 +231,7 @@ class LinkReadService:
     async def _page_with_only(self, link: Link, query: LinkQuery) -> LinkPage:
         """Return a page with just this link, or an empty one if the other filters leave it out."""
         await self._scanner.refresh()
-        just_before = Cursor(Sort.NEWEST, link.created_at, link.id + 1)
+        just_before = Cursor(Sort.NEWEST, link.listed_at, link.id + 1)
         from_link = dataclasses.replace(
             query, text="", sort=Sort.NEWEST, after=just_before, limit=1, now=self._clock()
         )

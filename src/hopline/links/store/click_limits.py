@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 import sqlalchemy as sa
 
 from hopline.links.models import Link
-from hopline.links.store.links import LinkTransaction
+from hopline.links.store.transaction import LinkTransaction
 from hopline.storage.bulk import insert_new
 from hopline.storage.database import Database
 from hopline.storage.repository import FeedWriter, appending

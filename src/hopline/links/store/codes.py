@@ -13,7 +13,7 @@ from hopline.storage.bulk import compiled, padded, placeholders
 from hopline.storage.schema import links
 
 _CODES_IN_A_QUERY = 512
-_HOLDERS = sa.select(*links.c["domain_id", "code", "id", "owner_id", "origin"])
+_HOLDERS = sa.select(*links.c["domain_id", "code", "id", "owner_id", "origin", "team_id"])
 
 # Selects the first code at or after a given one. The limit is written out, because `limit()` would
 # add parameters of its own, and different ones for each engine.
@@ -67,5 +67,5 @@ def _among(count: int) -> sa.Select[Any]:
 
 
 def _holder(row: Sequence[Any]) -> CodeHolder:
-    domain_id, code, link_id, owner_id, origin = row
-    return CodeHolder((domain_id, code), link_id, owner_id, origin == CodeOrigin.CUSTOM)
+    domain_id, code, link_id, owner_id, origin, team_id = row
+    return CodeHolder((domain_id, code), link_id, owner_id, origin == CodeOrigin.CUSTOM, team_id)

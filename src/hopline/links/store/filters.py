@@ -3,9 +3,9 @@
 Hopline's own lists (`search.py`) and Shlink's (`shlink/store.py`) both start from a `FilterSql`.
 
 A filter becomes a label wherever it can. `link_labels` has a row for each of a link's labels (its
-owner, its tags and its domain) and is indexed in every sort order. It also stays on the coordinator
-when `links` is sharded, so a query that needs only labels reaches no shard. The operator and the
-default domain have no label, so they become conditions on the link's own row, as text does.
+owner, its team, its tags and its domain) and is indexed in every sort order. It also stays on the
+coordinator when `links` is sharded, so a query that needs only labels reaches no shard. The
+operator and the default domain have no label, so like text they are conditions on the link's row.
 """
 
 from collections.abc import Iterable
@@ -15,24 +15,35 @@ import sqlalchemy as sa
 
 from hopline.core.text import fold
 from hopline.domains.models import DEFAULT_DOMAIN
-from hopline.links.access import Scope
-from hopline.links.store.rows import TAG_LABEL, in_archive, labels_for, owner_label
-from hopline.storage.schema import ARCHIVE_LABEL, DOMAIN_LABEL, archived_links, link_labels, links
+from hopline.links.models import Lifecycle
+from hopline.links.scopes import Scope
+from hopline.links.store.rows import (
+    LABEL_PREFIXES,
+    TABLES,
+    TAG_LABEL,
+    labels_for,
+    owner_label,
+    team_label,
+)
+from hopline.storage.schema import DOMAIN_LABEL, link_labels
 
 Condition = sa.ColumnElement[bool]
+# Labels of which a link must have one, such as those of the teams in a scope. None has two of them.
+LabelChoice = list[str]
 
 # Makes LIKE match `%` and `_` literally. The escape character is the backslash because Spider drops
 # the ESCAPE clause, and its shards then assume that one.
 _LITERALLY: dict[str, Any] = {"autoescape": True, "escape": "\\"}
 # For subqueries, since the outer query may read `link_labels` too.
 _OTHER = link_labels.alias("other")
+_NO_LINK = "nobody"  # a label that no link has
 
 
 class FilterSql:
-    """The SQL for the links that match a scope, all of some tags, a domain and a text.
+    """The SQL for the links that match a scope, all of some tags, a domain, a text and an owner.
 
-    It covers the links in use, or with `archived` the archive. A query reads the rows of
-    `link_labels` that have `index_label`, if there is one, and adds `other_labels` and
+    It covers the links in use, the archive or the trash. A query reads the rows of `link_labels`
+    that have one of the `index_labels`, if there are any, and adds `other_labels` and
     `row_conditions`.
     """
 
@@ -43,32 +54,37 @@ class FilterSql:
         domain_id: int | None = None,
         text: str = "",
         *,
-        archived: bool = False,
+        owner_id: int | None = None,
+        lifecycle: Lifecycle = Lifecycle.PRESENT,
         text_in_tags: bool = False,
     ) -> None:
-        self.table = archived_links if archived else links
-        self._prefix = ARCHIVE_LABEL if archived else ""
+        self.table = TABLES[lifecycle]
+        self._prefix = LABEL_PREFIXES[lifecycle]
         self._is_on_default_domain = domain_id == DEFAULT_DOMAIN
 
         labels, conditions = _scope_sql(scope, self.table)
-        labels += labels_for(tags, domain_id)
+        if owner_id is not None:
+            labels.append([owner_label(owner_id), owner_label(owner_id, is_in_team=True)])
+        labels += [[label] for label in labels_for(tags, domain_id)]
         if text:
             conditions.append(_contains(self.table, text, text_in_tags))
         self._needs_rows = bool(conditions)
         if self._is_on_default_domain:
             conditions.insert(0, self.table.c.domain_id == DEFAULT_DOMAIN)
 
-        self.labels = in_archive(labels) if archived else labels  # a link must have all of them
+        self.labels = [[self._prefix + label for label in choice] for choice in labels]
         self.row_conditions = conditions  # on the columns of `table`
 
     @property
-    def index_label(self) -> str | None:
-        """The label whose links a query goes through, or None if it must go through all in use."""
-        return self.labels[0] if self.labels else self._prefix or None
+    def index_labels(self) -> LabelChoice:
+        """The labels whose links a query goes through. Without any, it goes through all in use."""
+        if self.labels:
+            return self.labels[0]
+        return [self._prefix] if self._prefix else []
 
     def other_labels(self, link_id: sa.Column[Any]) -> list[Condition]:
-        """Return the conditions that a link has every label after `index_label`."""
-        return [has_label(link_id, label) for label in self.labels[1:]]
+        """Return the conditions that a link has the labels other than `index_labels`."""
+        return [has_any_label(link_id, choice) for choice in self.labels[1:]]
 
     def by_labels_alone(self, link_id: sa.Column[Any]) -> list[Condition] | None:
         """Return what replaces `other_labels` and `row_conditions` without reading `table`.
@@ -107,16 +123,20 @@ def is_tag(label: sa.ColumnElement[str], text: str) -> Condition:
     return has_prefix & tag.contains(fold(text), **_LITERALLY) if text else has_prefix
 
 
-def _scope_sql(scope: Scope, table: sa.Table) -> tuple[list[str], list[Condition]]:
+def _scope_sql(scope: Scope, table: sa.Table) -> tuple[list[LabelChoice], list[Condition]]:
     """Return the labels that a link in the scope has, and the conditions that its row meets.
 
     This is the only place where a `Scope` becomes SQL.
     """
     if scope.is_everyone:
         return [], []
-    if scope.owner_id is None:
-        return [], [table.c.owner_id.is_(None)]
-    return [owner_label(scope.owner_id)], []
+    if scope.is_empty:
+        return [[_NO_LINK]], []
+    if None in scope.owners:
+        # The operator is in no team, so their scope holds nothing else.
+        return [], [table.c.owner_id.is_(None), table.c.team_id.is_(None)]
+    owners = [owner_label(each) for each in scope.owners if each is not None]
+    return [[*owners, *map(team_label, sorted(scope.teams))]], []
 
 
 def _contains(table: sa.Table, text: str, in_tags: bool) -> Condition:

@@ -12,9 +12,29 @@ from msgspec.structs import asdict, replace
 from hopline.core.text import fold
 from hopline.core.urls import unicode_hostname
 from hopline.links.models import CodeOrigin, Lifecycle, Link, LinkOptions, Rule, Variant
-from hopline.storage.schema import ARCHIVE_LABEL, DOMAIN_LABEL, links
+from hopline.storage.schema import (
+    ARCHIVE_LABEL,
+    DOMAIN_LABEL,
+    TEAM_LABEL,
+    TRASH_LABEL,
+    archived_links,
+    links,
+    trashed_links,
+)
 
 TAG_LABEL = "tag:"  # the prefix of a tag's label
+
+# The table that holds the whole of a link in each lifecycle, and the prefix of its labels there.
+TABLES = {
+    Lifecycle.PRESENT: links,
+    Lifecycle.ARCHIVED: archived_links,
+    Lifecycle.DELETED: trashed_links,
+}
+LABEL_PREFIXES = {
+    Lifecycle.PRESENT: "",
+    Lifecycle.ARCHIVED: ARCHIVE_LABEL,
+    Lifecycle.DELETED: TRASH_LABEL,
+}
 
 # The options that are lists, and are stored as JSON. Every other field of `LinkOptions` is stored
 # as it is, in the column of its name, so a new one needs no change here.
@@ -28,7 +48,7 @@ _in_column_order = itemgetter(*links.c.keys())
 
 
 def to_row(link: Link) -> tuple[object, ...]:
-    """Return a link's values in the order of the columns of `links` and `archived_links`."""
+    """Return a link's values in the order of the columns of `links`, the archive and the trash."""
     values = asdict(link) | asdict(link.options)
     for name in _JSON_OPTIONS:
         values[name] = msgspec.json.encode(values[name]).decode() if values[name] else None
@@ -59,6 +79,7 @@ def from_row(row: sa.Row[Any]) -> Link:
         uses=row.uses,
         clicks=row.clicks or 0,
         imported_clicks=row.imported_clicks or 0,
+        team_id=row.team_id,
     )
 
 
@@ -68,28 +89,32 @@ def tombstone(link: Link) -> Link:
 
 
 def index_labels(link: Link) -> list[str]:
-    """Return the names under which `link_labels` lists a link. A deleted link has none."""
-    if link.is_deleted:
-        return []
-    names = [] if link.owner_id is None else [owner_label(link.owner_id)]
-    names += labels_for(link.options.tags, link.domain_id)
-    return names if link.standing is Lifecycle.PRESENT else [ARCHIVE_LABEL, *in_archive(names)]
+    """Return the names under which `link_labels` lists a link, in use, archived or in the trash."""
+    names = labels_for(link.options.tags, link.domain_id)
+    if link.team_id is not None:
+        names.append(team_label(link.team_id))
+    if link.owner_id is not None:
+        names.append(owner_label(link.owner_id, is_in_team=link.team_id is not None))
+    prefix = LABEL_PREFIXES[link.standing]
+    return [prefix, *(prefix + name for name in names)] if prefix else names
 
 
-def owner_label(user_id: int) -> str:
-    """Return the label of a user's links. The operator's links have none."""
-    return f"owner:{user_id}"
+def owner_label(user_id: int, is_in_team: bool = False) -> str:
+    """Return the label of a user's personal links, or of those that they own in teams.
+
+    The operator's links have neither.
+    """
+    return f"team-owner:{user_id}" if is_in_team else f"owner:{user_id}"
+
+
+def team_label(team_id: int) -> str:
+    return f"{TEAM_LABEL}{team_id}"
 
 
 def labels_for(tags: Iterable[str], domain_id: int | None = None) -> list[str]:
     """Return the labels of some tags and of a domain. The default domain has none."""
     names = [TAG_LABEL + fold(tag) for tag in tags]
     return [*names, f"{DOMAIN_LABEL}{domain_id}"] if domain_id else names
-
-
-def in_archive(labels: Iterable[str]) -> list[str]:
-    """Return the labels as an archived link has them."""
-    return [ARCHIVE_LABEL + label for label in labels]
 
 
 def _search_text(link: Link) -> str | None:

@@ -1,13 +1,15 @@
 """Lists, searches and walks through links, each page from one range of an index.
 
 `filters.py` says which links a query matches. This file chooses the index and pages through it by
-cursor. If no index lists exactly the matching links, the query is a search: one step of it examines
-at most `SEARCH_STEP` links, and returns a cursor to go on from.
+cursor. A scope with teams has one range for each team, and a page merges their first entries. If no
+index lists exactly the matching links, the query is a search: one step of it examines at most
+`SEARCH_STEP` links, and returns a cursor to go on from.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +17,7 @@ import sqlalchemy as sa
 from hopline.core.text import fold
 from hopline.links.models import Cursor, Lifecycle, Link, LinkPage, LinkQuery, Sort, State
 from hopline.links.store.filters import Condition, FilterSql
+from hopline.links.store.lookups import WHOLE_LINKS
 from hopline.links.store.rows import from_row
 from hopline.storage.database import Database
 from hopline.storage.schema import (
@@ -26,11 +29,7 @@ from hopline.storage.schema import (
 # The most links that one step of a search looks at.
 SEARCH_STEP = 10_000
 _MAX_IDS_IN_A_QUERY = 2000
-
-# Selects the columns that `from_row` needs.
-WITH_CLICKS = sa.select(links, link_counts.c.clicks, link_counts.c.imported_clicks).outerjoin(
-    link_counts, link_counts.c.link_id == links.c.id
-)
+_UNDELETED = (Lifecycle.PRESENT, Lifecycle.ARCHIVED)
 
 _Position = tuple[float, int]  # a link's creation time and its id
 
@@ -41,7 +40,7 @@ class _Index:
 
     value: sa.Column[Any]
     link_id: sa.Column[Any]
-    condition: Condition  # selects the listed links among the index's rows
+    conditions: list[Condition]  # each selects some of the listed links among the index's rows
     sort: Sort
 
     def ranges(self, after: Cursor | None) -> list[tuple[Condition, bool]]:
@@ -64,15 +63,15 @@ class _Index:
             return by_id
         return sa.and_(~self._follows(self.value, value), sa.or_(self.value != value, by_id))
 
-    def scan(self, statement: sa.Select[Any], part: Condition) -> sa.Select[Any]:
-        """Return the statement restricted to a range of this index, and in its order.
+    def scan(self, statement: sa.Select[Any], part: Condition, which: int = 0) -> sa.Select[Any]:
+        """Return the statement restricted to a range of one of the `conditions`, and in order.
 
         It gains the columns `sort_value` and `sort_id`, from which `cursor` makes a cursor.
         """
         keys = [self.value, self.link_id]
         return (
             statement.add_columns(self.value.label("sort_value"), self.link_id.label("sort_id"))
-            .where(self.condition, part)
+            .where(self.conditions[which], part)
             .order_by(*(key if self.sort is Sort.OLDEST else key.desc() for key in keys))
         )
 
@@ -95,7 +94,8 @@ def is_search(query: LinkQuery) -> bool:
 def select_page(connection: sa.Connection, query: LinkQuery) -> LinkPage:
     """Return one page of links, or what one step of a search finds."""
     index, statement = _plan(query)
-    if connection.dialect.name != "sqlite" and not (query.archived or index.value.table is links):
+    joins_links = query.lifecycle is Lifecycle.PRESENT and index.value.table is not links
+    if len(index.conditions) > 1 or (joins_links and connection.dialect.name != "sqlite"):
         return _select_by_ids(connection, query, index)
     rows: list[sa.Row[Any]] = []
     end = None
@@ -115,7 +115,8 @@ def select_page(connection: sa.Connection, query: LinkQuery) -> LinkPage:
 def _select_by_ids(connection: sa.Connection, query: LinkQuery, index: _Index) -> LinkPage:
     """Return a page by reading the index first, and then the links with those ids.
 
-    A join would be shorter, but to join with shards an engine fetches all that they hold.
+    A join would be shorter, but to join with shards an engine fetches all that they hold, and to
+    merge several ranges it sorts all of their links.
     """
     found: list[tuple[Cursor, sa.Row[Any]]] = []
     after, count, left = query.after, query.limit + 1, SEARCH_STEP
@@ -142,8 +143,15 @@ def _index_entries(
     entries: list[Cursor] = []
     for part, _ in index.ranges(after):
         if missing := count - len(entries):
-            rows = connection.execute(index.scan(sa.select(), part).limit(missing))
-            entries += map(index.cursor, rows)
+            scans = [
+                sa.select(index.scan(sa.select(), part, which).limit(missing).subquery())
+                for which in range(len(index.conditions))
+            ]
+            found = map(index.cursor, connection.execute(sa.union_all(*scans)))
+            by_position = attrgetter("value", "link_id")
+            entries += sorted(found, key=by_position, reverse=index.sort is not Sort.OLDEST)[
+                :missing
+            ]
     return entries
 
 
@@ -152,15 +160,19 @@ def _matching(
 ) -> dict[int, sa.Row[Any]]:
     """Return, by id, the rows of those links that also match the filters beyond the index."""
     filters = _filters(query)
-    for name in filters.labels[1:]:
-        labelled = sa.select(link_labels.c.link_id).where(link_labels.c.label == name)
+    for choice in filters.labels[1:]:
+        labelled = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(choice))
         link_ids = connection.scalars(labelled.where(link_labels.c.link_id.in_(link_ids))).all()
     if not link_ids:
         return {}
-    statement = WITH_CLICKS.where(links.c.id.in_(link_ids), *_row_conditions(filters, query))
-    # A link may have been deleted since the index was read.
+    statement = WHOLE_LINKS[query.lifecycle].where(
+        filters.table.c.id.in_(link_ids), *_row_conditions(filters, query)
+    )
+    # A link may have been deleted, or moved to another team, since the index was read.
     return {
-        row.id: row for row in connection.execute(statement) if row.standing == Lifecycle.PRESENT
+        row.id: row
+        for row in connection.execute(statement)
+        if row.standing == query.lifecycle and query.scope.includes(row)
     }
 
 
@@ -169,16 +181,16 @@ def ids_in(query: LinkQuery) -> sa.CompoundSelect[Any]:
 
     It is one statement, so that a link on its way to the archive counts once.
     """
-    return sa.union_all(*(_ids(replace(query, archived=each)) for each in (False, True)))
+    return sa.union_all(*(_ids(replace(query, lifecycle=each)) for each in _UNDELETED))
 
 
 def imported_clicks_in(query: LinkQuery) -> sa.CompoundSelect[Any]:
     """Return a query for two sums of imported totals: of links in use, and of archived ones."""
     sums = []
-    for part in (replace(query, archived=each) for each in (False, True)):
+    for part in (replace(query, lifecycle=each) for each in _UNDELETED):
         # In this order the index is `link_counts` or `link_labels`, which both have the totals.
         ids = _ids(replace(part, sort=Sort.MOST_CLICKED))
-        totals = (link_labels if _filters(part).index_label else link_counts).c.imported_clicks
+        totals = (link_labels if _filters(part).index_labels else link_counts).c.imported_clicks
         if part == LinkQuery():
             ids = sa.select()  # no condition needs the links' own rows
         sums.append(ids.with_only_columns(sa.func.sum(totals)).where(totals > 0))
@@ -192,7 +204,7 @@ def _ids(query: LinkQuery) -> sa.Select[Any]:
     if index.link_id.table is link_labels and not query.state:
         conditions = _filters(query).by_labels_alone(index.link_id)
         statement = statement if conditions is None else sa.select().where(*conditions)
-    return statement.with_only_columns(index.link_id).where(index.condition)
+    return statement.with_only_columns(index.link_id).where(sa.or_(*index.conditions))
 
 
 def _end_of_step(connection: sa.Connection, index: _Index, part: Condition) -> Cursor | None:
@@ -208,19 +220,22 @@ def _plan(query: LinkQuery) -> tuple[_Index, sa.Select[Any]]:
     filters = _filters(query)
     table = filters.table
     counted = link_counts.c.link_id == table.c.id
-    if name := filters.index_label:
+    is_in_use = query.lifecycle is Lifecycle.PRESENT
+    if names := filters.index_labels:
         value = link_labels.c.clicks if by_clicks else link_labels.c.created_at
-        index = _Index(value, link_labels.c.link_id, link_labels.c.label == name, sort)
+        index = _Index(
+            value, link_labels.c.link_id, [link_labels.c.label == name for name in names], sort
+        )
         source = link_labels.join(table, table.c.id == link_labels.c.link_id)
-        source = source if query.archived else source.outerjoin(link_counts, counted)
+        source = source.outerjoin(link_counts, counted) if is_in_use else source
     elif by_clicks:
-        index = _Index(link_counts.c.clicks, link_counts.c.link_id, sa.true(), sort)
+        index = _Index(link_counts.c.clicks, link_counts.c.link_id, [sa.true()], sort)
         source = link_counts.join(links, counted)
     else:
         is_present = links.c.standing == Lifecycle.PRESENT.value
-        index = _Index(links.c.created_at, links.c.id, is_present, sort)
+        index = _Index(links.c.created_at, links.c.id, [is_present], sort)
         source = links.outerjoin(link_counts, counted)
-    counts = (link_labels if query.archived else link_counts).c
+    counts = (link_counts if is_in_use else link_labels).c
     statement = sa.select(table, counts.clicks, counts.imported_clicks).select_from(source)
     return index, statement.where(
         *filters.other_labels(index.link_id), *_row_conditions(filters, query)
@@ -228,7 +243,14 @@ def _plan(query: LinkQuery) -> tuple[_Index, sa.Select[Any]]:
 
 
 def _filters(query: LinkQuery) -> FilterSql:
-    return FilterSql(query.scope, query.tags, query.domain_id, query.text, archived=query.archived)
+    return FilterSql(
+        query.scope,
+        query.tags,
+        query.domain_id,
+        query.text,
+        owner_id=query.owner_id,
+        lifecycle=query.lifecycle,
+    )
 
 
 def _row_conditions(filters: FilterSql, query: LinkQuery) -> Iterator[Condition]:
@@ -313,7 +335,8 @@ def _positions_after(
 def _matches(link: Link, query: LinkQuery) -> bool:
     """Return whether a link has the query's scope, domain and tags. An index covers only one."""
     return (
-        query.scope.includes(link.owner_id)
+        query.scope.includes(link)
+        and query.owner_id in (None, link.owner_id)
         and query.domain_id in (None, link.domain_id)
         and set(map(fold, query.tags)).issubset(map(fold, link.options.tags))
     )
@@ -322,10 +345,10 @@ def _matches(link: Link, query: LinkQuery) -> bool:
 def _indexes_to_walk(
     query: LinkQuery,
 ) -> Iterator[tuple[sa.Column[float], sa.Column[int], sa.ColumnElement[bool]]]:
-    """Yield the index of the links in use, and that of the archived ones."""
-    for standing in (Lifecycle.PRESENT, Lifecycle.ARCHIVED):
-        is_archive = standing is Lifecycle.ARCHIVED
-        if names := _filters(replace(query, archived=is_archive)).labels:
-            yield link_labels.c.created_at, link_labels.c.link_id, link_labels.c.label == names[0]
+    """Yield the ranges of the links in use, and those of the archived ones."""
+    for standing in _UNDELETED:
+        if choices := _filters(replace(query, lifecycle=standing)).labels:
+            for name in choices[0]:
+                yield link_labels.c.created_at, link_labels.c.link_id, link_labels.c.label == name
         else:
             yield links.c.created_at, links.c.id, links.c.standing == standing.value

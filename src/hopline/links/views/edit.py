@@ -19,7 +19,7 @@ from hopline.links.forms import (
 )
 from hopline.links.models import Link
 from hopline.links.schemas import QrParameters
-from hopline.links.service.edit import require_same_link
+from hopline.links.service.writing import require_same_link
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form, rearranged, rows_of
 from hopline.web.viewer import CurrentViewer, Viewer

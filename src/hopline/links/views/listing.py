@@ -7,9 +7,10 @@ from hopline.auth.models import Permission
 from hopline.core.errors import HoplineError, InvalidError, invalid_field
 from hopline.core.records import check_id
 from hopline.links.forms import host_choices, shown, split_tags, with_trends
-from hopline.links.models import LinkPage, LinkQuery
+from hopline.links.models import Lifecycle, LinkPage, LinkQuery
 from hopline.links.schemas import ListParameters
-from hopline.links.service.edit import BulkChange, Outcomes
+from hopline.links.service.edit import BulkChange
+from hopline.links.service.writing import Outcomes
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form, not_offered
 from hopline.web.viewer import CurrentViewer, Viewer
@@ -77,7 +78,7 @@ async def _page(app: Services, viewer: Viewer, error: HoplineError | None = None
     filters = {name: value for name, value in (given | {"tag": tags}).items() if value}
     link_query, page = LinkQuery(), LinkPage([], None)
     try:
-        link_query = ListParameters.model_validate(filters).to_query(registry)
+        link_query = ListParameters.model_validate(filters).to_query(viewer.caller, registry)
         page = await app.link_reader.page(viewer.caller, link_query)
     except ValidationError as invalid:
         error = not_offered(str(invalid.errors()[0]["loc"][0]))
@@ -89,7 +90,7 @@ async def _page(app: Services, viewer: Viewer, error: HoplineError | None = None
         rows=await with_trends(app, viewer, page.links),
         next_cursor=page.next_cursor,
         filters=filters,
-        is_archive=link_query.archived,
+        is_archive=link_query.lifecycle is Lifecycle.ARCHIVED,
         hosts=host_choices(registry),
     )
 

@@ -10,8 +10,9 @@ from hopline.core.errors import NotFoundError, invalid_field
 from hopline.core.records import MAX_OFFSET_LIMIT, MAX_PAGE_SIZE, OffsetLimit, OffsetPage
 from hopline.core.text import check_search, fold
 from hopline.domains.service import DomainService
-from hopline.links.access import Scope, may_see, visible_scope
+from hopline.links.access import may_see, visible_scope
 from hopline.links.models import Lifecycle, Link, LinkOptions, LinkQuery, LinkRequest
+from hopline.links.scopes import Scope
 from hopline.links.service.read import MAX_WAITING_SEARCHES, LinkReadService
 from hopline.links.store.links import LinkStore
 from hopline.links.validation import LinkValidator, check_tags
@@ -141,7 +142,7 @@ class ExistingLinkFinder:
         wanted = self._validator.policy.new(request.fields, registry)
         await self._validator.scanner.refresh()
         for link in await self._candidates(caller, request, wanted.url):
-            is_seen = may_see(caller, link.owner_id) and link.domain_id == domain_id
+            is_seen = may_see(caller, link) and link.domain_id == domain_id
             if is_seen and self._is_open(link) and _fits(link, request, wanted):
                 return link
         return None

@@ -6,10 +6,11 @@ import sqlalchemy as sa
 
 from hopline.core.errors import SetupError
 from hopline.storage.database import Database
-from hopline.storage.schema import is_partitioned, metadata, partition
+from hopline.storage.partitions import is_partitioned, partition
+from hopline.storage.schema import metadata
 
 # The newest revision. Knowing it spares a start the import of Alembic.
-HEAD = "0002"
+HEAD = "0003"
 
 _VERSIONS = sa.table("alembic_version", sa.column("version_num"))
 

@@ -298,6 +298,7 @@ class _Import:
             candidate.identity: ExistingLink(
                 candidate.link.options.url,
                 self._caller.user_id,
+                candidate.link.team_id,
                 clicks=candidate.clicks,
                 imported_clicks=candidate.clicks,
                 is_open=candidate.is_open,
@@ -314,7 +315,7 @@ def _conflict(
 ) -> ConflictError | None:
     """Return why a row conflicts with an existing link, or None if they are the same link."""
     code, url = candidate.link.code, candidate.link.options.url
-    if not may_see(caller, existing.owner_id):
+    if not may_see(caller, existing):
         return taken_field("code", "{code!r} is taken. Choose another", code=code)
     if existing.lifecycle is Lifecycle.DELETED:
         return taken_field("code", "{code!r} was deleted here, and stays so", code=code)

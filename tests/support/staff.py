@@ -30,7 +30,7 @@ class Holder:
         return Holder(self._api, key, self.user)
 
 
-class Team:
+class Staff:
     """Creates users, each with an API key."""
 
     def __init__(self, api):
