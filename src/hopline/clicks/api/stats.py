@@ -17,7 +17,7 @@ from hopline.clicks.service.stats import Stats, StatsRequest
 from hopline.domains.models import DomainRegistry
 from hopline.links.models import Link
 from hopline.web.deps import CurrentCaller, Services, ServicesDep
-from hopline.web.requests import TagFilter
+from hopline.web.requests import TagFilter, TeamFilter
 from hopline.web.schemas import DomainParameters, Moment, json_response
 
 router = APIRouter(tags=["stats"])
@@ -72,9 +72,10 @@ class ManyLinksParameters(ClickParameters):
 
     domain: str | None = Field(None, description="Only the links on this domain.")
     tag: TagFilter
+    team: TeamFilter
 
     def for_all_links(self) -> StatsRequest:
-        return replace(self.to_request(), tags=self.tag)
+        return replace(self.to_request(), tags=self.tag, team=self.team or None)
 
 
 class _ReportParameters(ClickParameters):
@@ -148,7 +149,7 @@ class StatsView(TypedDict):
 async def get_stats(
     app: ServicesDep, caller: CurrentCaller, query: Annotated[StatsParameters, Query()]
 ) -> Response:
-    """Returns a report on all links that the caller may see, or on those of a tag or a domain."""
+    """Returns a report on the links that the caller may see, or those of a team, tag or domain."""
     return await _stats(app, caller, query.for_all_links(), query)
 
 

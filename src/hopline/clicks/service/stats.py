@@ -29,7 +29,7 @@ class StatsRequest:
     """The clicks that a caller asks about.
 
     With `code`, they are those of one link. Otherwise they are those of all links that have the
-    tags and the domain.
+    tags, the domain and the team.
     """
 
     code: str | None = None
@@ -39,6 +39,7 @@ class StatsRequest:
     end: float | None = None
     filters: Mapping[Dimension, str] = field(default_factory=dict)
     arm: str | None = None  # the target URL of a variant of the link's split
+    team: str | None = None  # a team's id, or `personal`
 
 
 async def resolve_filter(
@@ -54,7 +55,7 @@ async def resolve_filter(
     for dimension, name in request.filters.items():
         check_text(name, dimension, MAX_FILTER_LENGTH)
     if request.code is None:
-        link_ids = await links.ids(caller, request.tags, request.domain)
+        link_ids = await links.ids(caller, request.tags, request.domain, request.team)
         return ClickFilter(link_ids, start, end, request.filters), None
     link = await links.get(caller, request.code, request.domain)
     variant_ids = {variant.url: variant.variant_id for variant in link.options.split}
@@ -146,7 +147,7 @@ class StatsService:
         imported = (
             link.imported_clicks
             if link
-            else await self._links.imported_clicks(caller, request.tags, request.domain)
+            else await self._links.imported_clicks(caller, request.tags, request.domain, request.team)
         )
         arms = _clicks_by_variant(link, report.arms)
         return Stats(click_filter, report, periods, series, link, top_links, arms, imported)

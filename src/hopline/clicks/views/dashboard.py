@@ -158,4 +158,5 @@ def _stats_request(viewer: Viewer, span: TimeRange) -> StatsRequest:
         end=span.end,
         filters={dimension: "" if name == NAMELESS else name for dimension, name in names.items()},
         arm=given.get("arm"),
+        team=given.get("team"),
     )
