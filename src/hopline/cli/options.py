@@ -94,6 +94,12 @@ Domain = Annotated[
     str | None, typer.Option(metavar="HOST", help="A domain other than the default.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+TeamFilter = Annotated[
+    str | None,
+    typer.Option(
+        "--team", metavar="TEAM", help="Only this team's links: a name, an id, or `personal`."
+    ),
+]
 LinkArgument = Annotated[str, typer.Argument(metavar="LINK", help="A code or a short URL.")]
 
 # A link's fields, which `shorten` and `edit` share.
