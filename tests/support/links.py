@@ -18,6 +18,13 @@ def _as_operator(*methods):
     return {method.__name__: partial(method, OPERATOR) for method in methods}
 
 
+def open_link_services(database, clock, **settings):
+    """Return a context manager for the link services, as `wiring.links` builds them."""
+    settings = Settings(**{"base_url": "https://sho.rt", "create_rate": 0, **settings})
+    screen = TargetScanner(open_safety_store(database), None, False, clock)
+    return link_services(settings, database, screen, clock)
+
+
 @contextmanager
 def open_services(database, clock, **settings):
     """Yield the operations on links and on domains.
@@ -25,9 +32,7 @@ def open_services(database, clock, **settings):
     `get`, `page`, `edit`, `delete` and those on domains act as the operator. The others take a
     caller.
     """
-    settings = Settings(**{"base_url": "https://sho.rt", "create_rate": 0, **settings})
-    screen = TargetScanner(open_safety_store(database), None, False, clock)
-    with link_services(settings, database, screen, clock) as services:
+    with open_link_services(database, clock, **settings) as services:
         creator, reader, editor = services.creator, services.reader, services.editor
         links = _as_operator(reader.get, reader.page, editor.edit, editor.delete)
         for_anyone = [creator.create, creator.create_many, editor.change_many, editor.delete_many]
@@ -53,8 +58,16 @@ def open_links(database, clock, **settings):
         yield links
 
 
-def draft(url="https://example.com/", code=None, code_length=None, domain=None, reuse=True, **rest):
-    return LinkRequest({"url": url, **rest}, code, code_length, domain, reuse)
+def draft(
+    url="https://example.com/",
+    code=None,
+    code_length=None,
+    domain=None,
+    reuse=True,
+    team=None,
+    **rest,
+):
+    return LinkRequest({"url": url, **rest}, code, code_length, domain, reuse, team)
 
 
 async def create(links, url="https://example.com/", **fields):
