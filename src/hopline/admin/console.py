@@ -20,6 +20,7 @@ import hopline.hot.views
 import hopline.links.views.create
 import hopline.links.views.edit
 import hopline.links.views.listing
+import hopline.links.views.switcher
 import hopline.metrics.views
 import hopline.safety.views.blocks
 import hopline.safety.views.reports
@@ -45,6 +46,7 @@ SIGNED_IN_ROUTERS = [
     hopline.links.views.listing.router,
     hopline.links.views.edit.router,
     hopline.links.views.listing.selection_router,
+    hopline.links.views.switcher.router,
     hopline.transfers.views.router,
     hopline.accounts.views.sessions.router,
     hopline.safety.views.blocks.router,
@@ -80,7 +82,7 @@ class MenuItem:
     def is_for(self, caller: Caller) -> bool:
         """Return whether the caller sees this item: it needs no permission, or they have one."""
         sufficient = [each for each in (self.permission, self.or_permission) if each]
-        return not sufficient or any(map(caller.may, sufficient))
+        return not sufficient or any(map(caller.may_somewhere, sufficient))
 
 
 # The menu's groups, by their headings.
@@ -124,7 +126,9 @@ def create_console(
     console.state.services = services
     console.state.api_document = api_document
     console.state.request_timeout = request_timeout
-    console.state.renderer = Renderer(menu=MENU, is_demo=services.is_demo)
+    console.state.renderer = Renderer(
+        menu=MENU, is_demo=services.is_demo, team_switcher=hopline.links.views.switcher.TeamSwitcher
+    )
     console.state.submissions = Submissions(services.markers, services.clock)
     console.routes.extend(_combined_router().routes)
     if is_public:

@@ -2,7 +2,7 @@
 
 import functools
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Annotated
 from urllib.parse import quote, unquote, urlsplit
@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from hopline.accounts.models import Team
 from hopline.accounts.service.sessions import SESSION_LIFETIME
 from hopline.auth.models import Caller
 from hopline.clicks.periods import zone_named
@@ -165,13 +166,29 @@ class Guest:
 
 
 class Viewer(Guest):
-    """A signed-in user. `form` is what they submitted, and it has passed the CSRF check."""
+    """A signed-in user. `form` is what they submitted, and it has passed the CSRF check.
+
+    `teams` are those whose links they may see, by name. `team` is their choice in the team
+    switcher, as services take it: a team's id, "personal", or None for all links. It comes
+    unchecked from the address, so that a team that they have left shows no links rather than all.
+    """
 
     is_signed_in = True
 
-    def __init__(self, request: Request, caller: Caller) -> None:
+    def __init__(self, request: Request, caller: Caller, teams: Sequence[Team] = ()) -> None:
         super().__init__(request)
         self.caller = caller
+        self.teams = teams
+        self.team = request.query_params.get("team") or None
+
+    @property
+    def chosen_team(self) -> Team | None:
+        """The team that `team` names, if it is one of `teams`."""
+        return next((each for each in self.teams if str(each.id) == self.team), None)
+
+    def in_team(self, path: str, /, **parameters: object) -> str:
+        """Return the address of another page that keeps the choice of team."""
+        return with_query(path, **(parameters | {"team": self.team}))
 
 
 async def guest(request: Request) -> Guest:
@@ -207,14 +224,19 @@ async def signed_in(request: Request) -> Viewer:
 async def signed_in_throughout(request: Request) -> AsyncIterator[Viewer]:
     """Require a session both before and after the block, which reads the request's body."""
     async with CallerCheck(request, _session_caller):
-        viewer = Viewer(request, request.state.caller)
+        viewer = await _viewer(request, request.state.caller)
         yield viewer
     viewer.caller = request.state.caller  # Their permissions may have changed meanwhile.
 
 
 async def identify(request: Request) -> Viewer:
     """Return the signed-in viewer without reading the body, or raise `SignInNeededError`."""
-    return Viewer(request, await CallerCheck(request, _session_caller).run())
+    return await _viewer(request, await CallerCheck(request, _session_caller).run())
+
+
+async def _viewer(request: Request, caller: Caller) -> Viewer:
+    services = await services_of(request)
+    return Viewer(request, caller, await services.directory.teams_of(caller))
 
 
 async def _session_caller(request: Request) -> Caller:
