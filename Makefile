@@ -4,6 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 SHLINK_SDK := @shlinkio/shlink-js-sdk@3.2.1
+OIDC_PROVIDER := oidc-provider@9.16.1
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 # With UV set to uv's path, as in CI, an install takes a tenth of the time.
 install_into = $(if $(UV),$(UV) pip install --quiet --python $(1),$(PIP) --python $(1) install)
@@ -69,7 +70,7 @@ $(BIN)/pip:
 	@touch $@
 
 # The tests' servers and tools that Debian does not have. Needs micromamba, Maven, Java 17 and npm.
-servers: $(patsubst %,.servers/%.done,mysql valkey deploy kafka clickhouse shlink openapi)
+servers: $(patsubst %,.servers/%.done,mysql valkey deploy kafka clickhouse shlink openapi oidc)
 
 .servers/mysql.done .servers/valkey.done: .servers/%.done:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.servers/$* \
@@ -105,4 +106,11 @@ servers: $(patsubst %,.servers/%.done,mysql valkey deploy kafka clickhouse shlin
 	npm install --silent --no-audit --no-fund --ignore-scripts --no-save --no-package-lock \
 		--prefix $(CURDIR)/.servers/shlink $(SHLINK_SDK)
 	@rm -f .servers/shlink/node_modules/.package-lock.json
+	@touch $@
+
+# The OpenID Connect provider that single sign-on is tested against.
+.servers/oidc.done:
+	npm install --silent --no-audit --no-fund --ignore-scripts --no-save --no-package-lock \
+		--prefix $(CURDIR)/.servers/oidc $(OIDC_PROVIDER)
+	@rm -f .servers/oidc/node_modules/.package-lock.json
 	@touch $@
