@@ -3,6 +3,8 @@
 from hopline.auth.models import ADMIN, BUILT_IN_ROLES, Permission, TeamRole
 from hopline.core.records import Record
 
+MAX_TEAMS_OF_A_USER = 100
+
 
 class User(Record, frozen=True):
     """A person's account."""
