@@ -24,6 +24,7 @@ import hopline.links.api
 import hopline.metrics.api
 import hopline.safety.api.blocks
 import hopline.safety.api.reports
+import hopline.teams.api
 import hopline.transfers.api
 from hopline.admin.console import create_console
 from hopline.admin.middleware import AuthMiddleware, EscapedSlashMiddleware
@@ -49,6 +50,7 @@ API_ROUTERS = [
     hopline.safety.api.reports.router,
     hopline.accounts.api.users.router,
     hopline.accounts.api.roles.router,
+    hopline.teams.api.router,
     hopline.accounts.api.keys.router,
     hopline.audit.api.router,
     hopline.transfers.api.router,

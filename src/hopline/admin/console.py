@@ -24,10 +24,12 @@ import hopline.links.views.switcher
 import hopline.metrics.views
 import hopline.safety.views.blocks
 import hopline.safety.views.reports
+import hopline.teams.views
 import hopline.transfers.views
 import hopline.web.preferences
 import hopline.web.reference
 import hopline.web.rendering
+from hopline.accounts.team_access import has_to_do_with_teams
 from hopline.auth.models import Caller, Permission
 from hopline.web.deps import Services
 from hopline.web.error_pages import answer_errors_with_pages
@@ -53,6 +55,7 @@ SIGNED_IN_ROUTERS = [
     hopline.safety.views.reports.router,
     hopline.accounts.views.users.router,
     hopline.accounts.views.roles.router,
+    hopline.teams.views.router,
     hopline.domains.views.router,
     hopline.audit.views.router,
     hopline.metrics.views.router,
@@ -78,11 +81,13 @@ class MenuItem:
     icon: str
     permission: Permission | None
     or_permission: Permission | None = None
+    condition: Callable[[Caller], bool] = lambda caller: True  # what no one permission expresses
 
     def is_for(self, caller: Caller) -> bool:
         """Return whether the caller sees this item: it needs no permission, or they have one."""
         sufficient = [each for each in (self.permission, self.or_permission) if each]
-        return not sufficient or any(map(caller.may_somewhere, sufficient))
+        is_allowed = not sufficient or any(map(caller.may_somewhere, sufficient))
+        return is_allowed and self.condition(caller)
 
 
 # The menu's groups, by their headings.
@@ -106,6 +111,7 @@ MENU = {
     ],
     translatable("Administration"): [
         MenuItem("/users", translatable("Users"), "users", Permission.USERS_READ),
+        MenuItem("/teams", translatable("Teams"), "users", None, condition=has_to_do_with_teams),
         MenuItem("/roles", translatable("Roles"), "shield", Permission.USERS_READ),
         MenuItem("/domains", translatable("Domains"), "globe", Permission.DOMAINS_WRITE),
         MenuItem("/audit", translatable("Audit log"), "history", Permission.AUDIT_READ),

@@ -81,6 +81,11 @@ class Table(Generic[R]):
         self._table = table
         self._kind = kind
 
+    @property
+    def connection(self) -> sa.Connection:
+        """The transaction's connection, for a subject's own queries that no method here covers."""
+        return self._connection
+
     def add(self, record: R) -> R:
         """Insert the record, and return it with an id that no other has had."""
         key = self._connection.execute(self._table.insert(), _values(record)).inserted_primary_key

@@ -32,6 +32,8 @@ from hopline.shlink.service.tags import TagService
 from hopline.shlink.service.visits import ShlinkVisitTotals
 from hopline.storage.repository import Markers
 from hopline.teams.directory import Directory
+from hopline.teams.service.members import MemberService
+from hopline.teams.service.teams import TeamService
 from hopline.transfers.service.exporting import LinkExporter
 from hopline.transfers.service.importing import LinkImporter
 
@@ -45,6 +47,8 @@ class Services:
     users: UserService
     roles: RoleService
     keys: KeyService
+    teams: TeamService
+    members: MemberService
     directory: Directory
     audit: AuditService
     link_creator: LinkCreateService

@@ -51,6 +51,8 @@ from hopline.shlink.service.visits import ShlinkVisitTotals
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.repository import Markers
 from hopline.teams.directory import Directory
+from hopline.teams.service.members import MemberService
+from hopline.teams.service.teams import TeamService
 from hopline.web.deps import Services
 from hopline.wiring.backends import Backends, hot_rules, open_backends
 from hopline.wiring.backups import build_snapshots
@@ -162,6 +164,8 @@ def _services(
         users=UserService(accounts, Passwords(), clock),
         roles=RoleService(accounts, clock),
         keys=KeyService(accounts, clock),
+        teams=TeamService(accounts, clock),
+        members=MemberService(accounts, clock),
         directory=Directory(accounts),
         audit=AuditService(open_audit_store(backends.database)),
         link_creator=links.creator,
