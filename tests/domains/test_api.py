@@ -13,7 +13,7 @@ async def domain(api):
 async def test_a_domain_is_added_listed_edited_and_removed(api):
     added = await api.post("/domains", json={"host": " Bücher.Example. ", "root_url": E})
     domain = {"id": "1", "host": "xn--bcher-kva.example", "is_default": False}
-    domain |= {"root_url": f"{E}/", "not_found_url": None}
+    domain |= {"root_url": f"{E}/", "not_found_url": None, "is_reserved": False, "teams": []}
     assert (added.status_code, added.json()) == (201, domain)
     listed = (await api.get("/domains")).json()
     assert listed == {"items": [(await api.get("/domains/0")).json(), domain], "next_cursor": None}

@@ -6,9 +6,11 @@ from fastapi import APIRouter, Response
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
+from hopline.auth.models import Caller
 from hopline.domains.models import Domain
+from hopline.domains.service import teams_shown
 from hopline.web.deps import CurrentCaller, ServicesDep
-from hopline.web.schemas import STRICT, Listed, Target, on_one_page
+from hopline.web.schemas import STRICT, Items, Listed, Target, on_one_page
 
 router = APIRouter(tags=["domains"])
 
@@ -19,6 +21,10 @@ class DomainChanges(TypedDict, total=False):
 
     root_url: Annotated[Target | None, Field(description="Where the bare domain leads.")]
     not_found_url: Annotated[Target | None, Field(description="Where an unknown code leads.")]
+    teams: Annotated[
+        Items[str] | None,
+        Field(description="The ids of the only teams that may make links on it.", examples=[[]]),
+    ]
 
 
 class NewDomain(DomainChanges):
@@ -35,33 +41,38 @@ class DomainView(TypedDict):
     is_default: bool
     root_url: str | None
     not_found_url: str | None
+    is_reserved: Annotated[bool, Field(description="Whether only certain teams make links on it.")]
+    teams: Annotated[
+        list[str],
+        Field(description="Those teams: all with `domains:write`, else those the caller sees."),
+    ]
 
 
 @router.post("/domains", status_code=201)
 async def add_domain(app: ServicesDep, caller: CurrentCaller, domain: NewDomain) -> DomainView:
     """Adds a host with codes of its own. Needs `domains:write`."""
-    urls = {name: url for name, url in domain.items() if name != "host"}
-    return _view(await app.domains.add(caller, domain["host"], urls))
+    fields = {name: value for name, value in domain.items() if name != "host"}
+    return _view(caller, await app.domains.add(caller, domain["host"], fields))
 
 
 @router.get("/domains")
 async def list_domains(app: ServicesDep, caller: CurrentCaller) -> Listed[DomainView]:
     """Lists all domains, on one page."""
-    return on_one_page(map(_view, await app.domains.all(caller)))
+    return on_one_page(_view(caller, domain) for domain in await app.domains.all(caller))
 
 
 @router.get("/domains/{domain_id}")
 async def get_domain(app: ServicesDep, caller: CurrentCaller, domain_id: str) -> DomainView:
     """Returns one domain."""
-    return _view(await app.domains.find(caller, domain_id))
+    return _view(caller, await app.domains.find(caller, domain_id))
 
 
 @router.patch("/domains/{domain_id}")
 async def edit_domain(
     app: ServicesDep, caller: CurrentCaller, domain_id: str, changes: DomainChanges
 ) -> DomainView:
-    """Changes where the bare domain and unknown codes lead. Needs `domains:write`."""
-    return _view(await app.domains.edit(caller, domain_id, changes))
+    """Changes where the bare domain and unknown codes lead, or its teams. Needs `domains:write`."""
+    return _view(caller, await app.domains.edit(caller, domain_id, changes))
 
 
 @router.delete("/domains/{domain_id}", status_code=204)
@@ -71,11 +82,13 @@ async def delete_domain(app: ServicesDep, caller: CurrentCaller, domain_id: str)
     return Response(status_code=204)
 
 
-def _view(domain: Domain) -> DomainView:
+def _view(caller: Caller, domain: Domain) -> DomainView:
     return {
         "id": str(domain.id),
         "host": domain.host,
         "is_default": domain.is_default,
         "root_url": domain.root_url,
         "not_found_url": domain.not_found_url,
+        "is_reserved": bool(domain.teams),
+        "teams": list(map(str, teams_shown(caller, domain))),
     }

@@ -2,21 +2,23 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from hopline.accounts.team_access import may_see_team
 from hopline.audit.models import audit_entry
 from hopline.auth.models import Caller, Permission
 from hopline.core.cache import MAX_AGE, CachedValue
 from hopline.core.clock import Clock
 from hopline.core.concurrency import in_thread
 from hopline.core.errors import ConflictError, NotFoundError, SetupError, invalid_field, taken_field
-from hopline.core.records import RawFields
+from hopline.core.records import RawFields, check_id
 from hopline.domains.models import PREVIEW_PREFIX, Domain, DomainRegistry, hostname_of, parse_host
 from hopline.domains.store import DomainStore, DomainTransaction
 
 MAX_DOMAINS = 1000
+MAX_TEAMS_OF_A_DOMAIN = 1000
 # A host that an edge does not know yet is the default domain's, where the same code may lead
 # elsewhere. So a new domain is acknowledged only when every process has had time to see it.
 SPREADING_TIME = 2 * MAX_AGE
@@ -68,7 +70,10 @@ class DomainService:
         return domain
 
     async def edit(self, caller: Caller, domain_id: str, fields: RawFields) -> Domain:
-        """Change where a domain's root and its unknown codes lead."""
+        """Change where a domain's root and its unknown codes lead, or the teams that it is for.
+
+        The links that are on the domain already stay, whatever their team.
+        """
         caller.require(Permission.DOMAINS_WRITE)
         domain = await self._edit(caller, domain_id, fields)
         await self._registry.refresh()
@@ -89,7 +94,7 @@ class DomainService:
                     "host", "is taken by the domain {host}", "domain_taken", host=taken.host
                 )
             registry = with_domain(registry, host)
-            domain = _with_fields(registry.check_domain(host), fields, registry)
+            domain = _with_fields(transaction, registry.check_domain(host), fields, registry)
             self._put(transaction, caller, None, domain)
         return domain
 
@@ -98,7 +103,7 @@ class DomainService:
         with self._store.transaction() as transaction:
             registry = self._registry_in(transaction)
             old = _with_id(registry, domain_id)
-            domain = _with_fields(old, fields, registry)
+            domain = _with_fields(transaction, old, fields, registry)
             self._put(transaction, caller, old, domain)
         return domain
 
@@ -121,10 +126,17 @@ class DomainService:
     ) -> None:
         """Store a domain, with the audit entry for its change."""
         subject, after = (new.id, new.host), None if new.is_removed else new
-        transaction.put(new, audit_entry(caller, self._clock(), "domain", subject, old, after))
+        entry = audit_entry(caller, self._clock(), "domain", subject, _logged(old), _logged(after))
+        transaction.put(new, entry)
 
     def _registry_in(self, transaction: DomainTransaction) -> DomainRegistry:
         return DomainRegistry(self.registry.base_url, transaction.all())
+
+
+def teams_shown(caller: Caller, domain: Domain) -> list[int]:
+    """Return those of a domain's teams that the caller may know of. Who edits it sees them all."""
+    may_edit = caller.may(Permission.DOMAINS_WRITE)
+    return [team_id for team_id in domain.teams if may_edit or may_see_team(caller, team_id)]
 
 
 def load_registry(base_url: str, domains: Iterable[Domain]) -> DomainRegistry:
@@ -173,9 +185,33 @@ def _with_id(registry: DomainRegistry, domain_id: str) -> Domain:
     raise NotFoundError("No domain has this id.")
 
 
-def _with_fields(domain: Domain, fields: RawFields, registry: DomainRegistry) -> Domain:
+def _with_fields(
+    transaction: DomainTransaction, domain: Domain, fields: RawFields, registry: DomainRegistry
+) -> Domain:
     urls = {
         field: None if text is None else registry.check_fallback(text, field)
         for field, text in fields.items()
+        if field != "teams"
     }
+    if "teams" in fields:
+        domain = replace(domain, teams=_check_teams(transaction, domain, fields["teams"] or ()))
     return replace(domain, **urls)
+
+
+def _check_teams(
+    transaction: DomainTransaction, domain: Domain, texts: Sequence[str]
+) -> tuple[int, ...]:
+    """Return the ids of a domain's new teams. A deleted team may stay on the list, but not join."""
+    if len(texts) > MAX_TEAMS_OF_A_DOMAIN:
+        raise invalid_field("teams", "can name {most} teams at most", most=MAX_TEAMS_OF_A_DOMAIN)
+    ids = [check_id(text, f"teams[{index}]") for index, text in enumerate(texts)]
+    known = transaction.teams_among(ids).union(domain.teams)
+    for index, team_id in enumerate(ids):
+        if team_id not in known:
+            raise invalid_field(f"teams[{index}]", "must be the id of a team")
+    return tuple(sorted(set(ids)))
+
+
+def _logged(domain: Domain | None) -> dict[str, object] | None:
+    """Return a domain's fields for the audit log, with the teams' ids as the API spells them."""
+    return domain and asdict(domain) | {"teams": list(map(str, domain.teams)) or None}

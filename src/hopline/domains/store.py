@@ -1,6 +1,6 @@
 """Reads and writes domains. Every call does blocking I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -11,7 +11,14 @@ from hopline.changefeed.models import ANY_LINK
 from hopline.domains.models import Domain
 from hopline.storage.database import Database
 from hopline.storage.repository import NO_CODE, FeedWriter, add_all, appending
-from hopline.storage.schema import ARCHIVE_LABEL, DOMAIN_LABEL, audit_log, domains, link_labels
+from hopline.storage.schema import (
+    ARCHIVE_LABEL,
+    DOMAIN_LABEL,
+    audit_log,
+    domains,
+    link_labels,
+    teams,
+)
 
 
 class DomainStore:
@@ -51,6 +58,10 @@ class DomainTransaction:
         names = [f"{prefix}{DOMAIN_LABEL}{domain_id}" for prefix in ("", ARCHIVE_LABEL)]
         query = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(names))
         return self._connection.scalar(query.limit(1)) is not None
+
+    def teams_among(self, team_ids: Collection[int]) -> set[int]:
+        """Return the ids of those of the teams that exist."""
+        return set(self._connection.scalars(sa.select(teams.c.id).where(teams.c.id.in_(team_ids))))
 
     def put(self, domain: Domain, entry: AuditEntry) -> None:
         """Add or replace a domain, and record that in the change feed and the audit log."""

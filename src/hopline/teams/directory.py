@@ -2,11 +2,15 @@
 
 from collections.abc import Collection
 
-from hopline.accounts.models import Team
+from more_itertools import chunked
+
+from hopline.accounts.models import Team, User
 from hopline.accounts.store import AccountStore
 from hopline.auth.models import ANONYMOUS, OPERATOR, Caller, Permission
 from hopline.core.concurrency import in_thread
 from hopline.core.text import fold
+
+_IDS_IN_A_QUERY = 10_000  # the engines limit the number of a statement's parameters
 
 
 class Directory:
@@ -31,6 +35,22 @@ class Directory:
         with self._store.reading() as tables:
             names = {team.id: team.name for team in tables.teams.among(team_ids)}
         return {each: names.get(each, f"#{each}") for each in team_ids}
+
+    @in_thread
+    def members_of(self, team_id: int) -> list[User]:
+        """Return those of a team's members who are enabled, by email."""
+        with self._store.reading() as tables:
+            ids = [membership.user_id for membership in tables.memberships.all(team_id=team_id)]
+            users = [
+                user for some in chunked(ids, _IDS_IN_A_QUERY) for user in tables.users.among(some)
+            ]
+        return sorted((user for user in users if user.enabled), key=lambda user: user.email)
+
+    @in_thread
+    def key_names(self, key_ids: Collection[int]) -> dict[int, str]:
+        """Return the names of those of the keys that still exist, by their ids."""
+        with self._store.reading() as tables:
+            return {key.id: key.name for key in tables.keys.among(key_ids)}
 
     @in_thread
     def owner_names(self, owner_ids: Collection[int | None]) -> dict[int | None, str]:

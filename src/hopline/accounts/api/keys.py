@@ -33,6 +33,10 @@ class NewKey(TypedDict, total=False):
     user_id: Annotated[
         str | None, Field(description="The key's owner. Naming another user needs `users:write`.")
     ]
+    team: Annotated[
+        str | None,
+        Field(description="A team's id. The key reaches only its links, and makes new ones there."),
+    ]
     permissions: Names | None
     expires_at: Expiry | None
 
@@ -44,6 +48,7 @@ class KeyView(TypedDict):
     name: str
     prefix: Annotated[str, Field(description="Enough of the key to recognise it.")]
     user_id: str | None
+    team: Annotated[str | None, Field(description="The team to whose links it is limited.")]
     permissions: Annotated[
         tuple[Permission, ...] | None,
         Field(description="Null means all of its owner's permissions."),
@@ -90,6 +95,7 @@ def _view(key: ApiKey) -> KeyView:
         "name": key.name,
         "prefix": key.prefix,
         "user_id": as_id(key.user_id),
+        "team": as_id(key.team_id),
         "permissions": key.permissions,
         "expires_at": as_time_if_any(key.expires_at),
         "created_at": as_time(key.created_at),

@@ -5,12 +5,15 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hopline.accounts.authentication import recheck_caller
-from hopline.accounts.service.roles import permissions_of
+from hopline.accounts.authentication import caller_for, recheck_caller
 from hopline.accounts.store import AccountStore, AccountTables
-from hopline.audit.models import audit_entry
+from hopline.audit.models import AuditEntry, audit_entry
 from hopline.auth.models import (
     ALL,
+    OPERATOR,
+    TEAM_PERMISSIONS,
+    TO_EDIT_ALL_LINKS,
+    TO_READ_ALL_LINKS,
     ApiKey,
     Caller,
     Permission,
@@ -40,6 +43,7 @@ class KeyRequest:
     user_id: str | None = None
     permissions: Sequence[str] | None = None
     expires_at: float | None = None
+    team: str | None = None  # the id of the team to whose links the key is limited
 
 
 class KeyService:
@@ -72,20 +76,28 @@ class KeyService:
         caller.require(Permission.KEYS_WRITE)
         name, now = check_line(request.name.strip(), "name", MAX_NAME_LENGTH), self._clock()
         expires_at = _check_expiry(caller, request.expires_at, now)
-        owner = caller.user_id if request.user_id is None else check_id(request.user_id, "user_id")
-        if owner != caller.user_id:
+        user_id = request.user_id
+        owner_id = caller.user_id if user_id is None else check_id(user_id, "user_id")
+        if owner_id != caller.user_id:
             caller.require(Permission.USERS_WRITE)
         secret = KEY_PREFIX + secrets.token_urlsafe(32)
         digest, prefix = digest_of(secret.encode()), secret[:_SHOWN_CHARACTERS]
         with self._store.writing() as tables:
             recheck_caller(tables, caller)
-            scope = _check_scope(tables, caller, owner, request.permissions)
-            if tables.keys.count(user_id=owner) >= MAX_KEYS_PER_USER:
+            owner = _check_owner(tables, caller, owner_id)
+            if request.team is None:
+                team_id, scope = None, _check_scope(caller, owner, request.permissions)
+            else:
+                team_id = _check_team(tables, caller, owner, request.team)
+                scope = _check_team_scope(caller, owner, team_id, request.permissions)
+            if tables.keys.count(user_id=owner_id) >= MAX_KEYS_PER_USER:
                 raise invalid_field(
                     "user_id", "has {most} keys; revoke some", most=MAX_KEYS_PER_USER
                 )
-            key = tables.keys.add(ApiKey(NEW, owner, name, digest, prefix, scope, expires_at, now))
-            tables.audit.add(audit_entry(caller, now, "key", (key.id, key.name), None, key))
+            key = tables.keys.add(
+                ApiKey(NEW, owner_id, name, digest, prefix, scope, expires_at, now, team_id)
+            )
+            tables.audit.add(_entry(caller, now, key, is_new=True))
         return key, secret
 
     @in_thread
@@ -96,13 +108,12 @@ class KeyService:
             key = _require_visible(
                 caller, with_id(tables.keys, key_id, "key"), Permission.USERS_WRITE
             )
-            owners_permissions = _owners_permissions(tables, key.user_id)
-            scope = ALL if key.permissions is None else key.permissions
-            caller.require_all(owners_permissions.intersection(scope), "revoke this key")
+            possible = ALL if key.team_id is None else TEAM_PERMISSIONS
+            scope = possible if key.permissions is None else key.permissions
+            granted = _owner(tables, key.user_id).permissions.intersection(scope)
+            caller.require_all(granted, "revoke this key")
             tables.keys.delete(id=key.id)
-            tables.audit.add(
-                audit_entry(caller, self._clock(), "key", (key.id, key.name), key, None)
-            )
+            tables.audit.add(_entry(caller, self._clock(), key, is_new=False))
 
 
 def _require_visible(caller: Caller, key: ApiKey, for_others: Permission) -> ApiKey:
@@ -124,29 +135,84 @@ def _check_expiry(caller: Caller, expires_at: float | None, now: float) -> float
     return expires_at
 
 
+def _check_owner(tables: AccountTables, caller: Caller, owner_id: int | None) -> Caller:
+    """Return the new key's owner, if the caller reaches everything that the owner does."""
+    owner = _owner(tables, owner_id)
+    if owner_id != caller.user_id:
+        caller.require_all(owner.permissions, "make a key for this user")
+        for team_id, role in owner.teams.items():
+            if not role.permissions <= _reach_in(caller, team_id):
+                raise ForbiddenError("This user is in a team whose links you cannot reach.")
+    return owner
+
+
 def _check_scope(
-    tables: AccountTables, caller: Caller, owner: int | None, names: Sequence[str] | None
+    caller: Caller, owner: Caller, names: Sequence[str] | None
 ) -> tuple[Permission, ...] | None:
-    """Return the new key's permissions, or None if it is to follow its owner's."""
-    owners_permissions, is_own = _owners_permissions(tables, owner), owner == caller.user_id
-    if not is_own:
-        caller.require_all(owners_permissions, "make a key for this user")
+    """Return the permissions of a new key without a team, or None if it follows its owner's."""
     if names is not None:
         scope = check_permissions(names)
-        caller.require_all(scope, "make this key")
+        caller.require_all(set(scope) - held_by(caller), "make this key")
         return scope
-    # A key without a scope gains whatever its owner's roles gain, so a key that has a scope must
-    # not create one.
-    is_narrowed = caller.key is not None and caller.key.permissions is not None
-    if not is_narrowed and (is_own or caller.is_administrator):
+    if _may_follow_owner(caller, owner):
         return None
-    return in_order(caller.permissions & owners_permissions)
+    return in_order(held_by(caller) & held_by(owner))
 
 
-def _owners_permissions(tables: AccountTables, owner: int | None) -> Permissions:
+def _check_team(tables: AccountTables, caller: Caller, owner: Caller, text: str) -> int:
+    """Return the id of a team whose links both the caller and the new key's owner reach."""
+    team_id = check_id(text, "team")
+    if not (_reach_in(caller, team_id) and tables.teams.first(id=team_id)):
+        raise invalid_field("team", "must be the id of one of your teams")
+    if not _reach_in(owner, team_id):
+        raise invalid_field("team", "must be a team that the key's owner is in")
+    return team_id
+
+
+def _check_team_scope(
+    caller: Caller, owner: Caller, team_id: int, names: Sequence[str] | None
+) -> tuple[Permission, ...] | None:
+    """Return the permissions of a new key for a team, or None if it follows its owner's."""
+    reach = _reach_in(caller, team_id)
+    if names is None:
+        shared = reach & _reach_in(owner, team_id)
+        return None if _may_follow_owner(caller, owner) else in_order(shared)
+    scope = check_permissions(names)
+    if not TEAM_PERMISSIONS.issuperset(scope):
+        raise invalid_field("permissions", "of a team's key can only be links:read and links:write")
+    if not reach.issuperset(scope):
+        raise ForbiddenError("A key cannot do more in a team than you can.", field="permissions")
+    return scope
+
+
+def _may_follow_owner(caller: Caller, owner: Caller) -> bool:
+    """Return whether a new key may be without a list, and so gain whatever its owner gains."""
+    is_narrowed = caller.key is not None and caller.key.permissions is not None
+    return not is_narrowed and (owner.user_id == caller.user_id or caller.is_administrator)
+
+
+def _reach_in(caller: Caller, team_id: int) -> Permissions:
+    """Return what a caller may do with a team's links, as its member or with all links."""
+    for_all = {Permission.LINKS_READ: TO_READ_ALL_LINKS, Permission.LINKS_WRITE: TO_EDIT_ALL_LINKS}
+    return frozenset(
+        permission
+        for permission, needed in for_all.items()
+        if caller.may_in(team_id, permission) or caller.may_all(needed)
+    )
+
+
+def held_by(caller: Caller) -> Permissions:
+    """Return the permissions that a caller has from roles, or in at least one team."""
+    return frozenset(filter(caller.may_somewhere, Permission))
+
+
+def _owner(tables: AccountTables, owner_id: int | None) -> Caller:
+    owner = OPERATOR if owner_id is None else caller_for(tables, owner_id)
     if owner is None:
-        return ALL
-    user = tables.users.first(id=owner)
-    if user is None or not user.enabled:
         raise invalid_field("user_id", "must be the id of a user who is enabled")
-    return permissions_of(tables, user.roles)
+    return owner
+
+
+def _entry(caller: Caller, now: float, key: ApiKey, is_new: bool) -> AuditEntry:
+    states = (None, key) if is_new else (key, None)
+    return audit_entry(caller, now, "key", (key.id, key.name), *states, key.team_id)

@@ -147,7 +147,9 @@ class StatsService:
         imported = (
             link.imported_clicks
             if link
-            else await self._links.imported_clicks(caller, request.tags, request.domain, request.team)
+            else await self._links.imported_clicks(
+                caller, request.tags, request.domain, request.team
+            )
         )
         arms = _clicks_by_variant(link, report.arms)
         return Stats(click_filter, report, periods, series, link, top_links, arms, imported)

@@ -1,0 +1,1 @@
+"""The services for teams and for their members."""
