@@ -24,19 +24,24 @@ from hopline.core.service_urls import (
     DATABASE_SCHEMES,
     REDIS_SCHEMES,
     ServiceUrl,
+    spelt,
 )
 from hopline.core.setting_types import (
     Bytes,
     CdnUrls,
     CdnZones,
+    EmailDomains,
     HeaderName,
+    IssuerUrl,
     KafkaServers,
     Key,
     LocalPath,
+    MailSender,
     Networks,
     Port,
     ReplicaUrls,
     Seconds,
+    SmtpUrl,
     TextList,
     ThreatFeeds,
     WebAddress,
@@ -105,8 +110,29 @@ class Settings(BaseSettings):
     admin_url: WebAddress | None = None
     """The console's public address, with which invitations, password resets and single sign-on
     return to it. It may have a path. Unset, it is that of the admin port."""
+    mail_from: MailSender | None = None
+    """The sender of mails, such as `Hopline <links@example.com>`."""
+    smtp_url: SmtpUrl = None
+    """The [mail server](../how-to/manage-users-and-api-keys.md#send-mail) for invitations and
+    password resets, such as `smtp://user:password@mail.example.com`. It needs `MAIL_FROM`."""
+    oidc_client_id: str | None = None
+    """Hopline's client id at the provider of [single
+    sign-on](../how-to/set-up-single-sign-on.md)."""
+    oidc_issuer: IssuerUrl | None = None
+    """The issuer URL of that OpenID Connect provider. It needs `OIDC_CLIENT_ID`."""
+    oidc_client_secret: SecretStr | None = None
+    """The client's secret. A public client has none."""
+    oidc_email_domains: EmailDomains = ()
+    """The email domains whose people get an account at their first sign-in. Unset, only invited
+    people do."""
+    oidc_groups_claim: str | None = None
+    """The claim that lists a user's groups, which map to the teams of the same names."""
     password_sign_in: bool = True
     """Lets users sign in with a password. Turn it off to allow only single sign-on."""
+    require_two_factor: bool = False
+    """Makes every user set up [two-factor
+    sign-in](../how-to/manage-users-and-api-keys.md#two-factor-sign-in) before they, or their keys,
+    can do anything else."""
 
     # --- Codes ---
     code_strategy: Literal["scrambled", "sequential", "lcg", "snowflake", "random", "hash"] = (
@@ -268,6 +294,27 @@ class Settings(BaseSettings):
             raise ValueError("it is believed only from TRUSTED_PROXIES, so set that too")
         return name
 
+    @field_validator("smtp_url")
+    @classmethod
+    def _needs_a_sender(cls, value: object, info: ValidationInfo) -> object:
+        if value and not info.data.get("mail_from"):
+            raise ValueError("mails need a sender, so set MAIL_FROM too")
+        return value
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _needs_a_client(cls, value: object, info: ValidationInfo) -> object:
+        if value and not info.data.get("oidc_client_id"):
+            raise ValueError("set OIDC_CLIENT_ID too")
+        return value
+
+    @field_validator("oidc_client_secret", "oidc_email_domains", "oidc_groups_claim")
+    @classmethod
+    def _needs_an_issuer(cls, value: object, info: ValidationInfo) -> object:
+        if value and not info.data.get("oidc_issuer"):
+            raise ValueError("it is for single sign-on, so set OIDC_ISSUER too")
+        return value
+
     @field_validator("web_risk_key")
     @classmethod
     def _excludes_safe_browsing(
@@ -323,4 +370,5 @@ class Settings(BaseSettings):
     @property
     def console_url(self) -> str:
         """The address that every address into the console starts with."""
-        return self.admin_url or normalize_web_address(f"http://localhost:{self.admin_port}")
+        host = "localhost" if self.admin_host in ("", "0.0.0.0", "::") else self.admin_host
+        return self.admin_url or f"http://{spelt((host, self.admin_port))}"

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hopline.accounts.authentication import Authenticator
 from hopline.auth.models import Caller
 from hopline.core.clock import Clock
-from hopline.core.errors import UnavailableError
+from hopline.core.errors import ForbiddenError, UnavailableError
 from hopline.core.ip import Client, TrustedProxies, pack_address
 from hopline.core.probes import probe_paths
 from hopline.metrics import api as metrics_api
@@ -95,7 +95,7 @@ class AuthMiddleware:
         except RefusedError as refusal:
             headers = {"WWW-Authenticate": "Bearer"} if refusal.document is _NO_KEY else None
             app = respond(refusal.document, headers)
-        except UnavailableError as error:
+        except (ForbiddenError, UnavailableError) as error:
             app = respond(problem_of(error), headers_for(error))
         except ClientDisconnect:
             return

@@ -1,8 +1,9 @@
-"""Parses the URLs of the servers that Hopline uses: databases, Redis, Kafka and ClickHouse."""
+"""Parses the URLs of the servers that Hopline uses: databases, brokers, caches and mail."""
 
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from urllib.parse import parse_qsl, quote, unquote
 
 MAX_HOSTS = 32
@@ -12,6 +13,7 @@ REDIS_SCHEMES = tuple(
 )
 REDIS_SCHEMES += ("unix",)
 KAFKA_SCHEMES = ("kafka", "kafkas")
+SMTP_SCHEMES = ("smtp", "smtps")
 CLICKHOUSE_SCHEMES = ("http", "https", "clickhouse")
 
 # Other names for the same schemes, as other clients and hosted services write them.
@@ -86,6 +88,14 @@ def is_on(value: str) -> bool:
     if value.lower() not in _SWITCHES:
         raise ValueError("write a switch among its options as true or false")
     return _SWITCHES[value.lower()]
+
+
+def is_loopback(host: str) -> bool:
+    """Return whether a host's name or address is this machine's own, so that it needs no TLS."""
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _hosts(text: str, may_be_local: bool) -> tuple[Host, ...]:

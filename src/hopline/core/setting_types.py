@@ -6,6 +6,7 @@ A validator's `ValueError` is shown after the setting's name, so it says what to
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from email.utils import parseaddr
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Sec
 from pydantic_settings import NoDecode
 
 from hopline.core.clock import DAY, HOUR, MINUTE
-from hopline.core.service_urls import DATABASE_SCHEMES, KAFKA_SCHEMES, MAX_HOSTS, ServiceUrl
+from hopline.core.service_urls import (
+    DATABASE_SCHEMES,
+    KAFKA_SCHEMES,
+    MAX_HOSTS,
+    SMTP_SCHEMES,
+    ServiceUrl,
+    is_loopback,
+    is_on,
+)
 
 MAX_THREAT_FEEDS = 20
 
@@ -135,6 +144,36 @@ def _parse_kafka_servers(value: object) -> ServiceUrl:
     return ServiceUrl.parse(text if "://" in text else f"kafka://{text}", KAFKA_SCHEMES)
 
 
+def _parse_smtp_url(value: object) -> ServiceUrl:
+    url = ServiceUrl.parse(str(value), SMTP_SCHEMES)
+    if len(url.hosts) > 1 or url.path or url.options.keys() - {"starttls"}:
+        raise ValueError("name one server, with no path, and no option but starttls")
+    is_plain = not is_on(url.options.get("starttls", "true")) and url.scheme == "smtp"
+    if is_plain and url.user and not is_loopback(url.hosts[0][0]):
+        raise ValueError("a password is sent only over TLS, so leave out starttls=false")
+    return url
+
+
+def _check_mail_sender(sender: str) -> str:
+    if not (sender.isprintable() and re.fullmatch(r"[^\s@]+@[^\s@]+", parseaddr(sender)[1])):
+        raise ValueError("write an address, such as Hopline <links@example.com>")
+    return sender
+
+
+def _check_issuer(address: str) -> str:
+    url = ada_url.URL(address)
+    if url.protocol != "https:" and not is_loopback(url.hostname):
+        raise ValueError("write an address that starts with https://")
+    return address.removesuffix("/.well-known/openid-configuration")
+
+
+def _check_email_domains(texts: tuple[str, ...]) -> tuple[str, ...]:
+    domains = tuple(text.lower().removeprefix("@") for text in texts)
+    if not all(re.fullmatch(r"[-\w]+(\.[-\w]+)*", domain) for domain in domains):
+        raise ValueError("write whole domains, such as example.com, with commas between")
+    return domains
+
+
 LocalPath = Annotated[Path, AfterValidator(_expand_home)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[int, BeforeValidator(parse_duration)]
@@ -146,6 +185,10 @@ Networks = Annotated[
 WebAddress = Annotated[str, AfterValidator(normalize_web_address)]
 Key = Annotated[SecretStr, AfterValidator(_check_key)]
 HeaderName = Annotated[str, AfterValidator(_check_header_name)]
+SmtpUrl = Annotated[ServiceUrl | None, NoDecode, PlainValidator(_parse_smtp_url)]
+MailSender = Annotated[str, AfterValidator(_check_mail_sender)]
+IssuerUrl = Annotated[WebAddress, AfterValidator(_check_issuer)]
+EmailDomains = Annotated[TextList, AfterValidator(_check_email_domains)]
 ThreatFeeds = Annotated[TextList, AfterValidator(_check_threat_feeds)]
 CdnUrls = Annotated[TextList, AfterValidator(_check_cdn_urls)]
 CdnZones = Annotated[TextList, AfterValidator(_check_cdn_zones)]

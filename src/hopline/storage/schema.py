@@ -237,6 +237,7 @@ users = _records(
     sa.Column("roles", Json, nullable=False),
     sa.Column("enabled", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("is_email_unproven", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index("users_by_email", "email", unique=True),
 )
 
@@ -284,6 +285,54 @@ sessions = _records(
     sa.Column("expires_at", sa.Double, nullable=False),
     sa.Index("sessions_by_digest", "digest", unique=True),
     sa.Index("sessions_by_user", "user_id"),
+)
+
+invitations = _records(
+    "invitations",
+    sa.Column("email", exact_text(254), nullable=False),
+    sa.Column("roles", Json, nullable=False),
+    sa.Column("team_id", sa.BigInteger),
+    sa.Column("team_role", exact_text(32)),
+    sa.Column("digest", binary(32), nullable=False),
+    sa.Column("maker_id", sa.BigInteger),
+    sa.Column("maker_key_id", sa.BigInteger),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Index("invitations_by_digest", "digest", unique=True),
+    sa.Index("invitations_by_email", "email"),
+)
+
+user_tokens = _records(
+    "user_tokens",
+    sa.Column("user_id", sa.BigInteger, nullable=False),
+    sa.Column("purpose", exact_text(32), nullable=False),
+    sa.Column("digest", binary(32), nullable=False),
+    sa.Column("maker_id", sa.BigInteger),
+    sa.Column("maker_key_id", sa.BigInteger),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Index("user_tokens_by_digest", "digest", unique=True),
+    sa.Index("user_tokens_by_user", "user_id"),
+)
+
+identities = _records(
+    "identities",
+    sa.Column("user_id", sa.BigInteger, nullable=False),
+    sa.Column("issuer", exact_text(255), nullable=False),
+    sa.Column("subject", exact_text(255), nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("identities_by_subject", "issuer", "subject", unique=True),
+    sa.Index("identities_by_user", "user_id"),
+)
+
+second_factors = _records(
+    "second_factors",
+    sa.Column("user_id", sa.BigInteger, nullable=False),
+    sa.Column("secret", sa.Text, nullable=False),
+    sa.Column("last_step", sa.BigInteger, nullable=False),
+    sa.Column("recovery_digests", Json, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("locked_until", sa.Double, nullable=False),
+    sa.Index("second_factors_by_user", "user_id", unique=True),
 )
 
 audit_log = _records(

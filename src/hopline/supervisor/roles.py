@@ -82,6 +82,7 @@ def _supervise_admin(
     is_first_start = not (settings.database_url or folder.links.exists())
     [listener] = listen(settings.admin_host, settings.admin_port, "--admin-port")
     url = local_url(listener)
+    settings = settings.model_copy(update={"admin_port": port_of(listener)})
     if holds_folder:
         folder.announce(url)
 

@@ -24,6 +24,7 @@ down_revision = "0002"
 def upgrade() -> None:
     _add_teams()
     _add_trash()
+    _add_signing_in()
 
 
 def _add_teams() -> None:
@@ -88,6 +89,57 @@ def _add_trash() -> None:
         sa.Column("erased_at", sa.Double, nullable=False),
     )
     _create_index("erasures_by_link", "erasures", "link_id")
+
+
+def _add_signing_in() -> None:
+    _add_column(
+        "users",
+        sa.Column("is_email_unproven", sa.Boolean, nullable=False, server_default=sa.false()),
+    )
+    _create_records(
+        "invitations",
+        sa.Column("email", exact_text(254), nullable=False),
+        sa.Column("roles", Json, nullable=False),
+        sa.Column("team_id", sa.BigInteger),
+        sa.Column("team_role", exact_text(32)),
+        sa.Column("digest", binary(32), nullable=False),
+        sa.Column("maker_id", sa.BigInteger),
+        sa.Column("maker_key_id", sa.BigInteger),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+    )
+    _create_index("invitations_by_digest", "invitations", "digest", unique=True)
+    _create_index("invitations_by_email", "invitations", "email")
+    _create_records(
+        "user_tokens",
+        sa.Column("user_id", sa.BigInteger, nullable=False),
+        sa.Column("purpose", exact_text(32), nullable=False),
+        sa.Column("digest", binary(32), nullable=False),
+        sa.Column("maker_id", sa.BigInteger),
+        sa.Column("maker_key_id", sa.BigInteger),
+        sa.Column("expires_at", sa.Double, nullable=False),
+    )
+    _create_index("user_tokens_by_digest", "user_tokens", "digest", unique=True)
+    _create_index("user_tokens_by_user", "user_tokens", "user_id")
+    _create_records(
+        "identities",
+        sa.Column("user_id", sa.BigInteger, nullable=False),
+        sa.Column("issuer", exact_text(255), nullable=False),
+        sa.Column("subject", exact_text(255), nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    _create_index("identities_by_subject", "identities", "issuer", "subject", unique=True)
+    _create_index("identities_by_user", "identities", "user_id")
+    _create_records(
+        "second_factors",
+        sa.Column("user_id", sa.BigInteger, nullable=False),
+        sa.Column("secret", sa.Text, nullable=False),
+        sa.Column("last_step", sa.BigInteger, nullable=False),
+        sa.Column("recovery_digests", Json, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("locked_until", sa.Double, nullable=False),
+    )
+    _create_index("second_factors_by_user", "second_factors", "user_id", unique=True)
 
 
 def _create_table(name: str, *parts: sa.schema.SchemaItem, **options: Any) -> None:
