@@ -11,10 +11,12 @@ class User(Record, frozen=True):
 
     email: str
     name: str
-    password_hash: str
+    password_hash: str  # empty if the user has no password
     roles: tuple[str, ...]  # their names
     enabled: bool
     created_at: float
+    # Someone other than an administrator named the email, so the account may not be its owner's.
+    is_email_unproven: bool = False
 
     @property
     def is_administrator(self) -> bool:
