@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def new_team(api):
-    """A function that creates a team with the members that are given by role, and returns its id."""
+    """A function that creates a team, with members by their roles, and returns its id."""
 
     async def create(name="Sales", **members):
         team = (await api.post("/teams", json={"name": name})).raise_for_status().json()
