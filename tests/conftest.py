@@ -129,6 +129,20 @@ async def staff(api, monkeypatch):
 
 
 @pytest.fixture
+def team_with(api):
+    """Creates a team, whose members are given by their role, and returns its id."""
+
+    async def create(name, **members):
+        team = (await api.post("/teams", json={"name": name})).raise_for_status().json()["id"]
+        for role, member in members.items():
+            path = f"/teams/{team}/members/{member.user['id']}"
+            (await api.put(path, json={"role": role})).raise_for_status()
+        return team
+
+    return create
+
+
+@pytest.fixture
 def console_of(admin):
     """Signs a member of `staff` in to the console."""
 

@@ -122,12 +122,6 @@ def require_right_to_edit(caller: Caller, link: Owned) -> None:
     caller.require(Permission.LINKS_WRITE_ALL)
 
 
-def may_edit_all_visible(caller: Caller) -> bool:
-    """Return whether the caller may edit every link that they can see, whoever owns it."""
-    visible = visible_scope(caller)
-    return visible.intersection(editable_scope(caller)) == visible
-
-
 def manages(caller: Caller, team_id: int | None) -> bool:
     """Return whether the caller may change the owner or the team of a link in this team."""
     if caller.is_administrator:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from hopline.accounts.store import open_account_store
 from hopline.auth.passwords import Passwords
 from hopline.core.clock import Clock
 from hopline.domains.service import DomainService
@@ -25,6 +26,7 @@ from hopline.shlink.store import ShlinkQueries
 from hopline.storage.database import Database
 from hopline.storage.installation import Counters, Secrets
 from hopline.storage.repository import Markers
+from hopline.teams.directory import Directory
 from hopline.transfers.service.exporting import LinkExporter
 from hopline.transfers.service.importing import LinkImporter, UploadManager
 from hopline.transfers.store import ExistingLinks, open_dry_run_store
@@ -79,10 +81,13 @@ def link_services(
             inserter, domains, codes, overlaps, lost_codes, validator, quota, clock
         )
         uploads = UploadManager(settings.data, settings.import_size)
-        existing = ExistingLinks(database)
-        rules, exporter = ImportRules(codes, policy, quota), LinkExporter(reader, domains)
+        existing, directory = ExistingLinks(database), Directory(open_account_store(database))
+        rules, exporter = (
+            ImportRules(codes, policy, quota),
+            LinkExporter(reader, domains, directory),
+        )
         importer = LinkImporter(
-            uploads, creator, domains, rules, existing, open_dry_run_store, clock
+            uploads, creator, domains, directory, rules, existing, open_dry_run_store, clock
         )
         yield LinkServices(
             creator, reader, editor, domains, quota, browser, finder, tags, importer, exporter

@@ -159,14 +159,16 @@ class LinkCreateService:
         outcomes = iter(stored)
         return [next(outcomes) if isinstance(link, ValidatedLink) else link for link in links]
 
-    async def screened(self, links: Sequence[Checked]) -> tuple[Sequence[Checked], ScanResult]:
+    async def screened(
+        self, links: Sequence[Checked], registry: DomainRegistry | None = None
+    ) -> tuple[Sequence[Checked], ScanResult]:
         """Return the links with an error in place of each that is refused, and the targets' scan.
 
         A link is refused for a team or a domain that is closed to its caller, for a harmful target,
         for a target that is a short link, and for a code that would take another owner's visitors.
-        Nothing is stored, so a dry run uses this too.
+        Nothing is stored, so a dry run uses this too, with a `registry` of the domains it imagines.
         """
-        domains = self._domains.registry.by_id
+        domains = (registry or self._domains.registry).by_id
         links = _refuse(
             links, lambda link: placement_error(link.caller, link.team_id, domains[link.domain_id])
         )
