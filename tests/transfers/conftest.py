@@ -1,4 +1,10 @@
+import httpx
 import pytest
+
+from hopline.settings import Settings
+from hopline.storage.data_folder import DataFolder
+from hopline.wiring.admin import open_admin
+from tests.support.processes import KEY
 
 
 @pytest.fixture
@@ -22,3 +28,18 @@ def stored(api):
         return {link["code"]: link for link in links}
 
     return stored
+
+
+@pytest.fixture
+async def elsewhere(tmp_path_factory, clock):
+    """A second installation."""
+    folder = tmp_path_factory.mktemp("elsewhere")
+    DataFolder(folder).prepare()
+    with open_admin(
+        Settings(data=folder, admin_key=KEY, base_url="https://sho.rt"), clock
+    ) as admin:
+        transport, headers = httpx.ASGITransport(admin.app), {"Authorization": f"Bearer {KEY}"}
+        async with httpx.AsyncClient(
+            transport=transport, base_url="http://admin/api/v1", headers=headers
+        ) as client:
+            yield client

@@ -2,7 +2,6 @@ import csv
 import io
 import json
 
-import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,12 +9,8 @@ from hypothesis import strategies as st
 from hopline.core.spreadsheets import as_csv, restored
 from hopline.links.models import LinkOptions
 from hopline.links.service import read
-from hopline.settings import Settings
-from hopline.storage.data_folder import DataFolder
 from hopline.transfers.service.exporting import ADMINISTRATORS_COLUMNS
-from hopline.wiring.admin import open_admin
 from tests.support.link_files import SAMPLES
-from tests.support.processes import KEY
 from tests.support.staff import Staff
 
 pytestmark = pytest.mark.anyio
@@ -34,21 +29,6 @@ LINKS = [
     {"url": E, "rules": [{"when": {"os": ["ios"]}, "url": E}], "split": [{"url": E, "weight": 2}]},
     *({"url": E, "title": title, "reuse": False} for title in TITLES),
 ]
-
-
-@pytest.fixture
-async def elsewhere(tmp_path_factory, clock):
-    """A second installation."""
-    folder = tmp_path_factory.mktemp("elsewhere")
-    DataFolder(folder).prepare()
-    with open_admin(
-        Settings(data=folder, admin_key=KEY, base_url="https://sho.rt"), clock
-    ) as admin:
-        transport, headers = httpx.ASGITransport(admin.app), {"Authorization": f"Bearer {KEY}"}
-        async with httpx.AsyncClient(
-            transport=transport, base_url="http://admin/api/v1", headers=headers
-        ) as client:
-            yield client
 
 
 async def listed(api):

@@ -25,7 +25,7 @@ from hopline.transfers.service.exporting import Format
 from hopline.transfers.service.importing import Upload
 from hopline.web.deps import CurrentCaller, Services, ServicesDep, caller_of
 from hopline.web.errors import Problem, problem_of
-from hopline.web.requests import TagFilter, body_parts
+from hopline.web.requests import TagFilter, TeamFilter, body_parts
 from hopline.web.schemas import Parameters, json_response
 
 router = APIRouter(tags=["transfers"])
@@ -52,6 +52,7 @@ class ImportParameters(Parameters):
     new_codes: bool = Field(
         False, description="True gives new codes, even if an unread column looks like codes."
     )
+    team: str = Field("", description="A team's id, for the rows whose team the file leaves open.")
 
     def options(self) -> ImportOptions:
         """Check the parameters, and return them as the import's options."""
@@ -66,6 +67,7 @@ class ImportParameters(Parameters):
             encoding=encoding,
             code_column=self.code_column,
             new_codes=self.new_codes,
+            team=self.team,
         )
 
 
@@ -75,6 +77,7 @@ class ExportParameters(Parameters):
     domain: str = Field("", description="A domain's host.")
     format: Format = Format.CSV
     tag: TagFilter
+    team: TeamFilter
 
 
 class ImportLimits(TypedDict):
@@ -177,7 +180,7 @@ async def links_download(
 
     The first page is read before the response starts, so that a refusal gets an error status.
     """
-    parts = app.link_exporter.parts(caller, query.format, query.tag, query.domain)
+    parts = app.link_exporter.parts(caller, query.format, query.tag, query.domain, query.team)
     first = await anext(parts)
 
     async def content() -> AsyncIterator[bytes]:

@@ -39,6 +39,14 @@ class Remark(StrEnum):
     STILL_OPEN = "still_open"
     OTHER_OWNERS = "other_owners"
     LIFETIME = "lifetime"
+    UNKNOWN_TEAMS = "unknown_teams"
+    OWN_TEAMS = "own_teams"
+    SHARED = "shared"
+    NOT_MOVED = "not_moved"
+
+
+# What there is to say about one link, each with the names that the summary is to list.
+Remarks = dict[Remark, tuple[str, ...]]
 
 
 @dataclass
@@ -142,6 +150,27 @@ def _explained(remark: Remark, count: int, names: str) -> Message:
         Remark.LIFETIME: Message(
             "Links that get an end from this server's lifetime for links: {count:,}.", count=count
         ),
+        Remark.UNKNOWN_TEAMS: Message(
+            "Rows that are refused, because their team is none of yours ({names}): {count:,}.",
+            names=names,
+            count=count,
+        ),
+        Remark.OWN_TEAMS: Message(
+            "Links that go to the team that the file names, and not where you chose ({names}): "
+            "{count:,}.",
+            names=names,
+            count=count,
+        ),
+        Remark.SHARED: Message(
+            "Links that the chosen team gets, though the file has them as personal: {count:,}.",
+            count=count,
+        ),
+        Remark.NOT_MOVED: Message(
+            "Links that are here already and are not moved into or out of a team ({names}): "
+            "{count:,}.",
+            names=names,
+            count=count,
+        ),
     }[remark]
 
 
@@ -167,6 +196,7 @@ class ImportOptions:
     encoding: str | None = None
     code_column: str | None = None
     new_codes: bool = False  # generate codes even if an unrecognised column looks like codes
+    team: str | None = None  # a team's id or "personal", for the rows that name no team
 
 
 class SourceLocation(msgspec.Struct, frozen=True, gc=False):
@@ -198,6 +228,8 @@ class ImportRow(msgspec.Struct, gc=False):
     clicks: int = 0
     uses: int | None = None
     owner: str | None = None
+    team: str | None = None  # its name
+    is_personal: bool = False  # the file has a column of teams, and this row's cell is empty
     password_hash: str | None = None
     has_password: bool = False
     has_rules: bool = False

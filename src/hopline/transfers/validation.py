@@ -18,9 +18,10 @@ from hopline.links.models import CodeOrigin, LinkOptions, fingerprint
 from hopline.links.service.create import CreationQuota
 from hopline.links.service.insert import ImportedHistory, ValidatedLink
 from hopline.links.validation import LinkPolicy
-from hopline.transfers.models import ImportRow, Remark, SourceLocation
+from hopline.transfers.models import ImportRow, Remark, Remarks, SourceLocation
 from hopline.transfers.parsing.values import excerpt
 from hopline.transfers.store import ExistingLinks, Identity
+from hopline.transfers.teams import TeamChooser
 
 _BUILT_IN_OWNERS = {OPERATOR.name: OPERATOR.user_id, ANONYMOUS.name: ANONYMOUS.user_id}
 
@@ -40,7 +41,7 @@ class ValidatedRow(msgspec.Struct, frozen=True, gc=False):
     location: SourceLocation
     link: ValidatedLink
     identity: Identity
-    remarks: dict[Remark, tuple[str, ...]]  # for the summary, if the link is added
+    remarks: Remarks  # for the summary, if the link is added
     is_numbered: bool = False
 
     @property
@@ -73,19 +74,22 @@ class RowValidator:
         registry: DomainRegistry,
         rules: ImportRules,
         existing_links: ExistingLinks,
+        teams: TeamChooser,
         now: float,
     ) -> None:
         self._caller = caller
         self._is_administrator = caller.is_administrator
         self._registry = registry
         self._rules = rules
+        self._teams = teams
         self._now = now
         self._user_with = functools.cache(existing_links.user_with)
         self._domain_on = functools.cache(self._find_domain)
 
     def validate(self, row: ImportRow) -> ValidatedRow:
         """Validate a row and build its link. Raises `InvalidError` if the row breaks a rule."""
-        remarks: dict[Remark, tuple[str, ...]] = dict.fromkeys(row.remarks, _name_of(row))
+        remarks: Remarks = dict.fromkeys(row.remarks, _name_of(row))
+        team_id = self._teams.team_of(row, remarks)
         sent, code = self._options(row, remarks), self._code(row)
         domain_id, other_host = self._domain_on(row.host)
         if other_host:
@@ -97,13 +101,15 @@ class RowValidator:
         digest = None
         if code is None or row.reuse:
             length = len(code) if code and row.code_origin is CodeOrigin.UNLISTED else None
-            digest = fingerprint(history.owner_id, domain_id, length, sent)
-        link = ValidatedLink(self._caller, domain_id, code, None, options, digest, self, history)
+            digest = fingerprint(history.owner_id, domain_id, length, sent, team_id)
+        link = ValidatedLink(
+            self._caller, domain_id, code, None, options, digest, self, history, team_id
+        )
         return ValidatedRow(
             row.location, link, (domain_id, code) if code else digest or b"", remarks
         )
 
-    def _options(self, row: ImportRow, remarks: dict[Remark, tuple[str, ...]]) -> LinkOptions:
+    def _options(self, row: ImportRow, remarks: Remarks) -> LinkOptions:
         """Return the link's options. A link whose password cannot be kept is disabled."""
         fields = row.fields
         if self._is_administrator and row.password_hash and is_usable_hash(row.password_hash):
@@ -129,9 +135,7 @@ class RowValidator:
             return DEFAULT_DOMAIN, host
         raise invalid_field("domain", "is {text!r}, which is not a host", text=excerpt(text))
 
-    def _history(
-        self, row: ImportRow, options: LinkOptions, remarks: dict[Remark, tuple[str, ...]]
-    ) -> ImportedHistory:
+    def _history(self, row: ImportRow, options: LinkOptions, remarks: Remarks) -> ImportedHistory:
         """Return the link's owner, creation time and counts.
 
         Only an administrator's import can give a link to another owner.

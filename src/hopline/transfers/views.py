@@ -15,6 +15,7 @@ from hopline.auth.models import Permission
 from hopline.clicks.periods import zone_named, zone_names
 from hopline.core.errors import HoplineError, InvalidError, NotFoundError
 from hopline.core.spreadsheets import BYTE_ORDER_MARK
+from hopline.links.access import PERSONAL, editable_scope
 from hopline.links.forms import host_choices
 from hopline.transfers.api import MAX_LISTED_ERRORS, NO_BUFFERING, ExportParameters, links_download
 from hopline.transfers.models import DateOrder, ImportOptions, ImportProgress, RowError
@@ -136,7 +137,7 @@ async def export_links(
     tags, domain = [tag.strip() for tag in given.getlist("tag")], given.get("domain", "")
     start = BYTE_ORDER_MARK.encode() if form is Format.CSV else b""
     try:
-        query = ExportParameters(format=form, tag=tags, domain=domain)
+        query = ExportParameters(format=form, tag=tags, domain=domain, team=viewer.team or "")
         return await links_download(app, viewer.caller, query, start)
     except (InvalidError, NotFoundError) as error:
         return await _page(app, viewer, error)
@@ -192,6 +193,7 @@ def _options(form: Form, viewers_zone: ZoneInfo) -> ImportOptions:
         encoding=check_encoding(encoding) if encoding else None,
         code_column=column if codes == "column" else None,
         new_codes=codes == "new",
+        team=form.text("team"),
     )
 
 
@@ -204,17 +206,36 @@ def _attach_to_field(error: HoplineError) -> HoplineError:
 async def _page(
     app: Services, viewer: Viewer, error: HoplineError | None = None, **values: object
 ) -> Response:
-    if not viewer.caller.may(Permission.LINKS_WRITE):
-        viewer.caller.require(Permission.LINKS_READ)
+    if not viewer.caller.may_somewhere(Permission.LINKS_WRITE):
+        viewer.caller.require_somewhere(Permission.LINKS_READ)
     return viewer.render(
         "transfers.html",
         error,
         max_bytes=app.link_importer.uploads.max_bytes,
         hosts=host_choices(await app.domains.current()),
+        import_teams=_import_teams(viewer),
+        export_teams=_export_teams(viewer),
         zones=_zones(),
         encodings=_ENCODINGS,
         **values,
     )
+
+
+def _import_teams(viewer: Viewer) -> dict[str, str]:
+    """Return the teams that the viewer may import into, by id."""
+    scope = editable_scope(viewer.caller)
+    teams = (each for each in viewer.teams if scope.is_everyone or each.id in scope.teams)
+    return {str(team.id): team.name for team in teams}
+
+
+def _export_teams(viewer: Viewer) -> dict[str, str]:
+    """Return the choices of the export's filter `team`, or none if the viewer sees no team."""
+    if not viewer.teams:
+        return {}
+    choices = {"": viewer.gettext("All links")}
+    if viewer.caller.may(Permission.LINKS_READ):
+        choices[PERSONAL] = viewer.gettext("Personal links")
+    return choices | {str(team.id): team.name for team in viewer.teams}
 
 
 @functools.cache

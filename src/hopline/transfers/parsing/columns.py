@@ -56,6 +56,8 @@ _NAMES = {
     "code_origin": "codeorigin",
     "reuse": "reuse",
     "owner": "owner",
+    # A plain `team` counts only in Hopline's own export. Elsewhere it may be anybody's note.
+    "team": "hoplineteam",
     "password_hash": "passwordhash",
     "root_url": "domainrooturl",
     "not_found_url": "domainnotfoundurl",
@@ -137,7 +139,13 @@ class Product:
 
 
 _PRODUCTS = (
-    Product("Hopline", {"url", "domainrooturl"}, {}, has_inner_guards=True, quotes_correctly=True),
+    Product(
+        "Hopline",
+        {"url", "domainrooturl"},
+        {"team": "team"},
+        has_inner_guards=True,
+        quotes_correctly=True,
+    ),
     Product("Hopline", {"code", "url", "codeorigin"}, {}, quotes_correctly=True),
     Product("Bitly", {"link", "customlink"}, {}),
     Product("Bitly", {"bitlink"}, {}),

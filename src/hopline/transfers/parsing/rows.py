@@ -54,7 +54,7 @@ _IS_RESTRICTED: dict[Restriction, Callable[[object], bool]] = {
     Restriction.STATUS: has_ended,
 }
 # In these fields, "none" and "-" are real values and do not stand for an empty cell.
-_VERBATIM = ("url", "code", "title", "tags")
+_VERBATIM = ("url", "code", "title", "tags", "team")
 _DOMAIN_FIELDS = ("root_url", "not_found_url")
 _ROW_FIELDS = set(ImportRow.__struct_fields__)
 _SHORT_URL = re.compile(r"(?:https?://)?([^/?#]*)/*([^?#]*)", re.IGNORECASE)
@@ -85,6 +85,7 @@ def rows_of(record: SourceRecord, times: Times) -> list[ImportRow | DomainRow]:
     if rules := rules_for(record.layout.audiences, record.cells):
         values.setdefault("rules", rules)
     _apply_restrictions(record, values, remarks)
+    values["is_personal"] = "team" in record.layout.positions and "team" not in values
     written_code = values.get("code")
     addresses = _addresses(values)
     attributes = {name: values.pop(name) for name in _ROW_FIELDS.intersection(values)}

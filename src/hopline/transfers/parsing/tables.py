@@ -31,7 +31,7 @@ _ABOUT_CODES = re.compile("code|short|slug|alias|hash|key|path|handle|suffix|end
 _ABOUT_SOMETHING_ELSE = re.compile(
     "utm|source|medium|campaign|channel|category|type|country|city|zip|postal|language|colou?r"
     "|customer|client|user|author|creator|createdby|mail|phone|mobile|note|comment|image|icon"
-    "|updated|手机|电话|邮|客户|姓名|渠道|来源|备注"
+    "|updated|手机|电话|邮|客户|姓名|渠道|来源|备注|^(?:teams?|teamname|团队)$"
 )
 _ANY_CODE = re.compile(r"[/@]?[-\w./]{1,64}")
 # It must have a letter, since numbers and dates are far more often something else.

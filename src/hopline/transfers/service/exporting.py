@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -15,6 +15,7 @@ from hopline.domains.models import Domain
 from hopline.domains.service import DomainService
 from hopline.links.models import Link
 from hopline.links.service.read import LinkReadService
+from hopline.teams.directory import Directory
 from hopline.transfers.parsing.values import TAG_SEPARATORS
 
 # A field of `LinkOptions` is exported if its name is here. A name that ends in `_at` is a time.
@@ -42,9 +43,12 @@ class Format(StrEnum):
 class LinkExporter:
     """Streams the links that a caller may see as one file."""
 
-    def __init__(self, reader: LinkReadService, domains: DomainService) -> None:
+    def __init__(
+        self, reader: LinkReadService, domains: DomainService, directory: Directory
+    ) -> None:
         self._reader = reader
         self._domains = domains
+        self._directory = directory
 
     async def parts(
         self,
@@ -52,23 +56,26 @@ class LinkExporter:
         file_format: Format,
         tags: Sequence[str] = (),
         domain: str | None = None,
+        team: str | None = None,
     ) -> AsyncIterator[bytes]:
         """Yield the file's bytes, a page of links at a time.
 
         A missing permission or a bad filter is raised before the first part.
         """
         columns = ADMINISTRATORS_COLUMNS if caller.is_administrator else COLUMNS
-        columns = [*columns, *DOMAIN_COLUMNS]
+        columns = [*columns, *DOMAIN_COLUMNS, "team"]
         header = as_csv([columns]).encode() if file_format is Format.CSV else b""
         owner_name = functools.cache(self._reader.owner_name) if caller.is_administrator else None
         written_domain_ids: set[int] = set()
-        async for links in self._reader.pages(caller, tags, domain):
+        async for links in self._reader.pages(caller, tags, domain, team):
+            team_ids = {link.team_id for link in links if link.team_id is not None}
+            team_names = await self._directory.team_names(team_ids) if team_ids else {}
             yield header + await asyncio.to_thread(
-                self._encode_links, links, columns, file_format, owner_name
+                self._encode_links, links, columns, file_format, owner_name, team_names
             )
             header = b""
             written_domain_ids.update(link.domain_id for link in links)
-        if caller.is_administrator and not any(tags):
+        if caller.is_administrator and not (any(tags) or team):
             registry = await self._domains.current()
             wanted = [registry.check_domain(domain)] if domain else registry.domains
             unwritten = [each for each in wanted if each.id not in written_domain_ids]
@@ -80,10 +87,12 @@ class LinkExporter:
         columns: list[str],
         file_format: Format,
         owner_name: Callable[[int | None], str] | None,
+        team_names: Mapping[int, str],
     ) -> bytes:
         registry, records = self._domains.registry, []
         for link in links:
             fields = _link_fields(link) | _domain_fields(registry.by_id[link.domain_id])
+            fields["team"] = None if link.team_id is None else team_names[link.team_id]
             if owner_name:
                 fields["owner"] = owner_name(link.owner_id)
             records.append({name: fields[name] for name in columns})

@@ -12,6 +12,7 @@ from hopline.auth.models import Caller, Permission
 from hopline.core.clock import Clock
 from hopline.core.errors import (
     ConflictError,
+    ForbiddenError,
     HoplineError,
     InvalidError,
     TooLargeError,
@@ -23,6 +24,7 @@ from hopline.domains.service import DomainService, check_host, with_domain
 from hopline.links.access import may_see
 from hopline.links.models import Lifecycle
 from hopline.links.service.create import LinkCreateService
+from hopline.teams.directory import Directory
 from hopline.transfers.models import (
     DomainRow,
     ImportOptions,
@@ -34,6 +36,7 @@ from hopline.transfers.models import (
 from hopline.transfers.parsing.reader import FileReader
 from hopline.transfers.service.domain_urls import DomainUrlImporter
 from hopline.transfers.store import DryRunStore, ExistingLink, ExistingLinks, Identity
+from hopline.transfers.teams import UNKNOWN_TEAM, TeamChooser
 from hopline.transfers.validation import ImportRules, RowValidator, ValidatedRow
 
 # The numbers of imports that one admin process runs at a time.
@@ -42,6 +45,9 @@ MAX_IMPORTS_PER_USER = 2
 
 # A step is one commit. A larger one is cheaper per row, but keeps other clients waiting.
 ROWS_PER_STEP = 2000
+
+# The errors for which one row is refused. A closed team or a reserved domain is `ForbiddenError`.
+_ROW_ERRORS = (ConflictError, ForbiddenError, InvalidError)
 
 
 class Upload:
@@ -76,7 +82,7 @@ class UploadManager:
 
     def limit_for(self, caller: Caller) -> int:
         """Check that the caller may import, and return the largest file size in bytes."""
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         return self.max_bytes
 
     @contextmanager
@@ -115,6 +121,7 @@ class LinkImporter:
     uploads: UploadManager
     create_service: LinkCreateService
     domains: DomainService
+    directory: Directory
     rules: ImportRules
     existing_links: ExistingLinks
     open_dry_run_store: Callable[[], AbstractContextManager[DryRunStore]]
@@ -130,8 +137,9 @@ class LinkImporter:
         reader = FileReader(upload.file, options, self.uploads.limit_for(caller), progress)
         if options.add_domains:
             caller.require(Permission.DOMAINS_WRITE)
+        teams = TeamChooser(caller, await self.directory.teams_of(caller), options.team)
         with self.open_dry_run_store() as dry_run_store:
-            run = _Import(self, caller, options, progress, dry_run_store)
+            run = _Import(self, caller, options, teams, progress, dry_run_store)
             while found := await asyncio.to_thread(reader.step, ROWS_PER_STEP):
                 row_errors = [each for each in found if isinstance(each, RowError)]
                 row_errors += await run.import_rows(
@@ -152,6 +160,7 @@ class _Import:
         importer: LinkImporter,
         caller: Caller,
         options: ImportOptions,
+        teams: TeamChooser,
         progress: ImportProgress,
         dry_run_store: DryRunStore,
     ) -> None:
@@ -159,6 +168,7 @@ class _Import:
         self._caller = caller
         self._adds_domains = options.add_domains
         self._is_dry_run = options.dry_run
+        self._teams = teams
         self._progress = progress
         self._domain_urls = DomainUrlImporter(importer.domains, caller, progress, options.dry_run)
         self._dry_run_store = dry_run_store
@@ -210,13 +220,20 @@ class _Import:
     def _validate(self, registry: DomainRegistry, rows: list[ImportRow]) -> list[ValidatedRow]:
         importer, candidates = self._importer, []
         validator = RowValidator(
-            self._caller, registry, importer.rules, importer.existing_links, importer.clock()
+            self._caller,
+            registry,
+            importer.rules,
+            importer.existing_links,
+            self._teams,
+            importer.clock(),
         )
         for row in rows:
             try:
                 candidates.append(validator.validate(row))
             except InvalidError as error:
                 self._row_errors.append(RowError(row.location, error))
+                if error.code == UNKNOWN_TEAM:
+                    self._progress.note(Remark.UNKNOWN_TEAMS, [row.team or ""])
         return self._number_repeats(candidates)
 
     def _number_repeats(self, candidates: list[ValidatedRow]) -> list[ValidatedRow]:
@@ -257,13 +274,15 @@ class _Import:
         return list(new.values()), repeats
 
     def _count_existing(self, candidate: ValidatedRow, existing: ExistingLink) -> None:
-        """Count an existing link, and note if its row has more clicks or is more restricted."""
+        """Count an existing link, and note where its row differs in clicks, access or team."""
         self._progress.existing += 1
         names = [candidate.link.code or existing.url]
         if existing.clicks is not None and candidate.clicks > existing.clicks:
             self._progress.note(Remark.LARGER_TOTALS, names)
         if existing.is_open and not candidate.is_open:
             self._progress.note(Remark.STILL_OPEN, names)
+        if existing.team_id != candidate.link.team_id:
+            self._progress.note(Remark.NOT_MOVED, names)
 
     async def _add(self, candidates: list[ValidatedRow]) -> None:
         outcomes = await (self._simulate if self._is_dry_run else self._store)(candidates)
@@ -272,11 +291,11 @@ class _Import:
                 self._progress.added += 1
                 for remark, names in candidate.remarks.items():
                     self._progress.note(remark, names)
-            elif isinstance(outcome, ConflictError | InvalidError):
+            elif isinstance(outcome, _ROW_ERRORS):
                 self._row_errors.append(RowError(candidate.location, outcome))
         # An outage, or the loss of the caller's access, is not a row's error and stops the import.
         for outcome in outcomes:
-            if outcome and not isinstance(outcome, ConflictError | InvalidError):
+            if outcome and not isinstance(outcome, _ROW_ERRORS):
                 raise outcome
 
     async def _store(self, candidates: list[ValidatedRow]) -> list[HoplineError | None]:
@@ -291,7 +310,7 @@ class _Import:
     async def _simulate(self, candidates: list[ValidatedRow]) -> list[HoplineError | None]:
         """Screen the links as `_store` would, but add them only to the dry run's store."""
         screened, _ = await self._importer.create_service.screened(
-            [each.link for each in candidates]
+            [each.link for each in candidates], self._dry_run_registry
         )
         errors = list(map(_error, screened))
         added = {
@@ -318,7 +337,9 @@ def _conflict(
     if not may_see(caller, existing):
         return taken_field("code", "{code!r} is taken. Choose another", code=code)
     if existing.lifecycle is Lifecycle.DELETED:
-        return taken_field("code", "{code!r} was deleted here, and stays so", code=code)
+        return taken_field(
+            "code", "{code!r} was deleted here. Restore it if it is still in the trash", code=code
+        )
     if existing.url != url:
         return taken_field("code", "{code!r} is taken by a link with another target", code=code)
     return None
