@@ -222,15 +222,17 @@ async def test_tags_are_listed_renamed_and_deleted(api, rest):
     assert await tags() == ["blue"]
 
 
-async def test_a_tag_changes_on_all_the_links_that_a_caller_sees_or_on_none(rest, staff, rest_of):
+async def test_a_tag_is_not_changed_on_links_that_a_caller_only_sees(rest, staff, rest_of):
     renaming = {"oldName": "red", "newName": "pink"}
     member = rest_of(await staff.join("member"))
     onlooker = rest_of(await staff.join("member", "viewer"))
     for code, caller in {"a": onlooker, "b": member, "c": rest}.items():
         await caller.create(code, tags=["red"])
-    assert fault(await onlooker.put("/tags", json=renaming)) == (403, "forbidden-tag-operation", {})
+    assert (await onlooker.put("/tags", json=renaming)).status_code == 204
+    assert await rest.codes(tags=["red"]) == ["c", "b"]
+    assert fault(await onlooker.delete("/tags?tags[]=red")) == (403, "forbidden-tag-operation", {})
     assert (await member.put("/tags", json=renaming)).status_code == 204
-    assert await rest.codes(tags=["red"]) == ["c", "a"]
+    assert await rest.codes(tags=["red"]) == ["c"]
 
 
 async def test_older_clients_get_the_stats_beside_the_tags(visited, rest):

@@ -3,16 +3,23 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from hopline.hot.service import HotLinkStatus
 from hopline.links.api import OnDomain
 from hopline.web.deps import CurrentCaller, Services, ServicesDep
-from hopline.web.schemas import Listed, as_time_if_any, on_one_page
+from hopline.web.requests import TeamFilter
+from hopline.web.schemas import Listed, Parameters, as_time_if_any, on_one_page
 
 router = APIRouter(tags=["hot"])
+
+
+class HotParameters(Parameters):
+    """The filter of the list of hot links."""
+
+    team: TeamFilter
 
 
 class HotView(TypedDict):
@@ -31,9 +38,11 @@ class HotView(TypedDict):
 
 
 @router.get("/hot")
-async def list_hot_links(app: ServicesDep, caller: CurrentCaller) -> Listed[HotView]:
+async def list_hot_links(
+    app: ServicesDep, caller: CurrentCaller, query: Annotated[HotParameters, Query()]
+) -> Listed[HotView]:
     """The hot and pinned links that the caller may see, the hottest first."""
-    return on_one_page([_view(app, status) for status in await app.hot.all(caller)])
+    return on_one_page([_view(app, status) for status in await app.hot.all(caller, query.team)])
 
 
 @router.put("/hot/{code}")

@@ -12,6 +12,7 @@ from hopline.core.concurrency import in_thread
 from hopline.core.errors import ConflictError
 from hopline.hot.models import HotLink, HotRules
 from hopline.hot.store import HotStore
+from hopline.links.access import visible_scope
 from hopline.links.models import Lifecycle, Link
 from hopline.links.service.read import LinkReadService
 
@@ -34,13 +35,16 @@ class HotService:
         self._links = links
         self._clock = clock
 
-    async def all(self, caller: Caller) -> list[HotLinkStatus]:
-        """Return the hot links that the caller may see, the hottest first."""
-        caller.require_somewhere(Permission.LINKS_READ)
+    async def all(self, caller: Caller, team: str | None = None) -> list[HotLinkStatus]:
+        """Return the hot links that the caller may see, the hottest first.
+
+        The hot set holds only ids, so a link that moves to another team is listed there at once.
+        """
+        scope = visible_scope(caller, team)
         now, stored = self._clock(), await asyncio.to_thread(self._store.links)
         hot = {each.link_id: each for each in stored if each.is_hot(now)}
         links = await self._links.with_many_ids(caller, list(hot))
-        return [HotLinkStatus(link, hot[link.id]) for link in links]
+        return [HotLinkStatus(link, hot[link.id]) for link in links if scope.includes(link)]
 
     async def pin(self, caller: Caller, code: str, domain: str | None = None) -> HotLinkStatus:
         """Keep a link hot whatever its traffic.
@@ -77,5 +81,6 @@ class HotService:
             links[link.id] = new = replace(old, is_pinned=is_pinned)
             transaction.replace(self.rules.hottest(links.values(), now), now)
             states = {"pinned": old.is_pinned}, {"pinned": is_pinned}
-            transaction.log(audit_entry(caller, now, "link", (link.id, link.code), *states))
+            subject = (link.id, link.code)
+            transaction.log(audit_entry(caller, now, "link", subject, *states, link.team_id))
         return new

@@ -28,7 +28,7 @@ async def pin(app: ServicesDep, viewer: CurrentViewer) -> Response:
         raise
     except HoplineError as error:
         return await _page(app, viewer, error)
-    return viewer.redirect("/hot", viewer.gettext("Pinned %(code)s.", code=code))
+    return viewer.redirect(viewer.in_team("/hot"), viewer.gettext("Pinned %(code)s.", code=code))
 
 
 @router.post("/unpin")
@@ -37,7 +37,7 @@ async def unpin(app: ServicesDep, viewer: CurrentViewer) -> Response:
     code, domain = viewer.form.text("code"), viewer.form.text("domain")
     await _require_shown_link(app, viewer, code, domain)
     await app.hot.unpin(viewer.caller, code, domain)
-    return viewer.redirect("/hot", viewer.gettext("Unpinned %(code)s.", code=code))
+    return viewer.redirect(viewer.in_team("/hot"), viewer.gettext("Unpinned %(code)s.", code=code))
 
 
 async def _require_shown_link(app: Services, viewer: Viewer, code: str, domain: str) -> None:
@@ -50,6 +50,7 @@ async def _require_shown_link(app: Services, viewer: Viewer, code: str, domain: 
 
 
 async def _page(app: Services, viewer: Viewer, error: HoplineError | None = None) -> Response:
-    rows = [(shown(app, viewer, link), hot) for link, hot in await app.hot.all(viewer.caller)]
+    statuses = await app.hot.all(viewer.caller, viewer.team)
+    rows = [(shown(app, viewer, link), hot) for link, hot in statuses]
     hosts = host_choices(await app.domains.current())
     return viewer.render("hot.html", error, rows=rows, hosts=hosts, rules=app.hot.rules)

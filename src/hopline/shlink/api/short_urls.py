@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from pydantic import Field
 from starlette.responses import PlainTextResponse, Response
 
-from hopline.auth.models import Permission
-from hopline.core.errors import ConflictError, NotFoundError
+from hopline.core.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from hopline.core.records import RawFields
 from hopline.links.models import Link
 from hopline.shlink.models import Column, Ordering, ShlinkFilter, Tags
@@ -100,7 +99,7 @@ async def edit(call: Call) -> Response:
 
 
 async def delete(call: Call) -> Response:
-    """Delete a short URL."""
+    """Move a short URL to the trash."""
     with named_link(call, call.query(OnDomain).domain) as (code, host):
         await call.services.link_editor.delete(call.caller, code, host)
     return Response(status_code=204)
@@ -142,6 +141,11 @@ async def _create(call: Call, fields: ShortUrlFields, query: _Format) -> Respons
             raise ShlinkError(
                 400, "non-unique-slug", detail, customSlug=link_request.code, domain=fields.domain
             ) from None
+        except InvalidError as error:
+            if error.field != "team":
+                raise
+            detail = "Shlink's API cannot say which team a link is for. Use that team's key."
+            raise ShlinkError(403, "forbidden", detail) from None
         link, is_new = result.link, not result.reused
     accepted = call.request.headers.get("accept", "").lower().lstrip()
     if query.format == "txt" or (query.format is None and accepted.startswith("text/plain")):
@@ -161,9 +165,12 @@ async def _without_unused_target(
 
     The client was shown one variant's URL, and sends that back with every edit.
     """
-    if "url" not in changes or not call.caller.may(Permission.LINKS_READ):
+    if "url" not in changes:
         return changes
-    link = await call.services.link_reader.get(call.caller, code, host)
+    try:
+        link = await call.services.link_reader.get(call.caller, code, host)
+    except (ForbiddenError, NotFoundError):  # A caller may edit a link that they cannot read.
+        return changes
     if not link.options.split:
         return changes
     if changes["url"] != long_url_of(link):

@@ -10,7 +10,7 @@ from hopline.core.errors import NotFoundError, invalid_field
 from hopline.core.records import MAX_OFFSET_LIMIT, MAX_PAGE_SIZE, OffsetLimit, OffsetPage
 from hopline.core.text import check_search, fold
 from hopline.domains.service import DomainService
-from hopline.links.access import may_see, visible_scope
+from hopline.links.access import may_see, team_of_new_link, visible_scope
 from hopline.links.models import Lifecycle, Link, LinkOptions, LinkQuery, LinkRequest
 from hopline.links.scopes import Scope
 from hopline.links.service.read import MAX_WAITING_SEARCHES, LinkReadService
@@ -130,13 +130,14 @@ class ExistingLinkFinder:
         self._validator = validator
 
     async def find(self, caller: Caller, request: LinkRequest) -> Link | None:
-        """Return the caller's newest live link that has every field of the request, or None.
+        """Return the newest live link that has every field of the request, or None.
 
         A link with a password or a split never counts. If the request has a code, which no second
-        link could have, the link may be any that the caller can see. Without a code, only one step
-        of a search is made, because no index has targets.
+        link could have, the link may be any that the caller can see. Without a code, it must be
+        where the new link would go: in that team, or among the caller's personal links. Only one
+        step of a search is made, because no index has targets.
         """
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         registry = await self._domains.current()
         domain_id = registry.check_domain(request.domain).id
         wanted = self._validator.policy.new(request.fields, registry)
@@ -149,7 +150,9 @@ class ExistingLinkFinder:
 
     async def _candidates(self, caller: Caller, request: LinkRequest, url: str) -> list[Link]:
         if request.code is None:
-            query = LinkQuery(limit=MAX_PAGE_SIZE, text=url, scope=Scope.owner(caller.user_id))
+            team_id = team_of_new_link(caller, request.team)
+            scope = Scope.owner(caller.user_id) if team_id is None else Scope.team(team_id)
+            query = LinkQuery(limit=MAX_PAGE_SIZE, text=url, scope=scope)
             return (await asyncio.to_thread(self._store.select, query)).links
         try:
             key = await self._reader.key(request.code, request.domain)

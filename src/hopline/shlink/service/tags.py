@@ -7,10 +7,16 @@ from more_itertools import sliced
 
 from hopline.auth.models import Caller, Permission
 from hopline.core.clock import DAY, Clock
-from hopline.core.errors import ConflictError, HoplineError, NotFoundError, invalid_field
+from hopline.core.errors import (
+    ConflictError,
+    ForbiddenError,
+    HoplineError,
+    NotFoundError,
+    invalid_field,
+)
 from hopline.core.records import MAX_PAGE_SIZE
 from hopline.core.text import fold
-from hopline.links.access import may_edit_all_visible, require_editable, visible_scope
+from hopline.links.access import PERSONAL, editable_scope, visible_scope
 from hopline.links.service.edit import LinkEditService
 from hopline.links.service.read import LinkReadService
 from hopline.links.validation import check_tag, check_tags
@@ -25,7 +31,7 @@ TIME_TO_RESUME = 30 * DAY
 
 
 class TagService:
-    """Renames or removes a tag on all the links that a caller can see.
+    """Renames or removes a tag on all the links that a caller may edit.
 
     A tag has no row of its own, so this edits each of its links.
     """
@@ -55,7 +61,7 @@ class TagService:
         A crash half-way leaves both names in use. A marker then tells the same request, when it is
         sent again, that the new name is its own work, so that it can finish.
         """
-        caller.require(Permission.LINKS_WRITE)
+        caller.require_somewhere(Permission.LINKS_WRITE)
         old, new = check_tag(old, "old_name"), check_tag(new, "new_name")
         marker = repr(("renaming", str(visible_scope(caller)), fold(old), fold(new)))
         if not await asyncio.to_thread(self._markers.has, marker):
@@ -68,8 +74,8 @@ class TagService:
         await asyncio.to_thread(self._markers.remove, marker)
 
     async def remove(self, caller: Caller, tags: Sequence[str]) -> None:
-        """Take the tags off their links. Change nothing if the caller may not edit them all."""
-        caller.require(Permission.LINKS_WRITE)
+        """Take the tags off the links that the caller may edit."""
+        caller.require_somewhere(Permission.LINKS_WRITE)
         tags = check_tags(tags)
         link_ids = await self._editable_links(caller, tags, "tags")
         await self._retag(caller, link_ids, dict.fromkeys(map(fold, tags)))
@@ -83,12 +89,22 @@ class TagService:
         return is_listed or bool(await self._reader.ids(caller, [tag]))
 
     async def _editable_links(self, caller: Caller, tags: Sequence[str], field: str) -> list[int]:
-        """Return the ids of the links with any of the tags, if the caller may change them all."""
-        link_ids = await self._links_with(caller, tags, field)
-        if not may_edit_all_visible(caller):
-            for link in await self._reader.with_many_ids(caller, link_ids):
-                require_editable(caller, link)
-        return link_ids
+        """Return the ids of the links with any of the tags that the caller may change.
+
+        Raises `ForbiddenError` for a tag that the caller sees only on links which they cannot edit.
+        """
+        link_ids: set[int] = set()
+        for tag in tags:
+            is_found = False
+            for team in _editable_teams(caller):
+                found = await self._reader.ids(caller, [tag], team=team) or ()
+                is_found |= bool(found)
+                link_ids.update(found[: MAX_RETAGGED + 1])
+                if len(link_ids) > MAX_RETAGGED:
+                    raise invalid_field(field, "must be on at most {most} links", most=MAX_RETAGGED)
+            if not is_found and await self._is_in_use(caller, tag):
+                raise ForbiddenError("This tag is only on links that you cannot change.")
+        return sorted(link_ids)
 
     async def _retag(
         self, caller: Caller, link_ids: Sequence[int], names: Mapping[str, str | None]
@@ -100,11 +116,10 @@ class TagService:
                 if isinstance(outcome, HoplineError) and not isinstance(outcome, NotFoundError):
                     raise outcome
 
-    async def _links_with(self, caller: Caller, tags: Sequence[str], field: str) -> list[int]:
-        link_ids: set[int] = set()
-        for tag in tags:
-            found = await self._reader.ids(caller, [tag]) or ()
-            link_ids.update(found[: MAX_RETAGGED + 1])
-            if len(link_ids) > MAX_RETAGGED:
-                raise invalid_field(field, "must be on at most {most} links", most=MAX_RETAGGED)
-        return sorted(link_ids)
+
+def _editable_teams(caller: Caller) -> list[str | None]:
+    """Return the values of the filter `team` that together cover what the caller may edit."""
+    scope = editable_scope(caller)
+    if scope.is_everyone:
+        return [None]
+    return [*([PERSONAL] if scope.owners else []), *map(str, scope.teams)]
