@@ -16,7 +16,19 @@ import typer
 from typer import completion as typer_completion
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from hopline.cli import clicks, keys, links, ops, qr, safety, servers, shorten, transfers, users
+from hopline.cli import (
+    clicks,
+    keys,
+    links,
+    ops,
+    qr,
+    safety,
+    servers,
+    shorten,
+    transfers,
+    trash,
+    users,
+)
 from hopline.cli.output import warn
 from hopline.core.errors import HoplineError
 from hopline.core.gc_tuning import collect_less_often
@@ -98,7 +110,8 @@ app.command(rich_help_panel=LINKS)(shorten.shorten)
 app.command("list", cls=FilteringCommand, rich_help_panel=LINKS)(links.list_links)
 app.command(rich_help_panel=LINKS)(links.show)
 app.command(rich_help_panel=LINKS)(links.edit)
-app.command(rich_help_panel=LINKS)(links.delete)
+app.command(rich_help_panel=LINKS)(trash.delete)
+app.command(rich_help_panel=LINKS)(trash.undelete)
 app.command(cls=FilteringCommand, rich_help_panel=LINKS)(clicks.stats)
 app.command(rich_help_panel=LINKS)(qr.qr)
 app.command(rich_help_panel=SERVERS)(servers.serve)

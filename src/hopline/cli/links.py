@@ -1,7 +1,7 @@
-"""The commands that list, show, edit and delete links."""
+"""The commands that list, show and edit links."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -18,8 +18,9 @@ from hopline.cli.output import (
     print_table,
     warn,
 )
-from hopline.cli.users import find_user_id
-from hopline.core.errors import ForbiddenError, HoplineError, UnauthorizedError
+from hopline.cli.owner_names import LinkLabeller, find_owner_id
+from hopline.cli.team_names import team_parameter
+from hopline.core.errors import ForbiddenError, HoplineError
 from hopline.core.text import fold
 
 if TYPE_CHECKING:
@@ -56,9 +57,11 @@ def list_links(
         str | None, typer.Option(metavar="HOST", help="Only links on this domain.")
     ] = None,
     owner: Annotated[
-        str | None, typer.Option(metavar="EMAIL", help="Only this user's links.")
+        str | None, typer.Option(metavar="EMAIL", help="Only this user's links. An id works too.")
     ] = None,
+    team: options.TeamFilter = None,
     archived: Annotated[bool, typer.Option("--archived", help="List the archive.")] = False,
+    deleted: Annotated[bool, typer.Option("--deleted", help="List the trash.")] = False,
     sort: Annotated[
         Literal["newest", "oldest", "clicks"],
         typer.Option(metavar="ORDER", help="newest, oldest or clicks."),
@@ -76,23 +79,24 @@ def list_links(
     """List or search links.
 
     In a pipe or a file, there are no headings and nothing is cut. Each line has the short URL,
-    clicks, state, creation time, target, title and tags, between tabs.
+    clicks, state, creation time, target, title and tags, between tabs. If you can see any team, the
+    link's team and owner follow.
 
     Examples:
       hopline list
       hopline list pricing --tag spring --sort clicks --limit 10
+      hopline list --team Sales --deleted
       hopline list --state expired --all | cut -f1 | xargs hopline delete
     """
     from hopline.cli.client import connect
 
     if everything and limit:
         raise typer.BadParameter("--all cannot go with --limit")
+    if archived and deleted:
+        raise typer.BadParameter("--deleted cannot go with --archived")
     query = {"q": text, "tag": tags, "state": state, "domain": domain, "sort": _SORTS[sort]}
-    query |= {
-        "archived": str(archived),
-        "owner": None if owner is None else find_user_id(data, owner),
-    }
-    write = print_json if as_json else print_table if sys.stdout.isatty() else print_tab_separated
+    query |= {"archived": str(archived), "deleted": "true" if deleted else None}
+    is_table = sys.stdout.isatty() and not as_json
     count, is_complete = 0, True
 
     def found_pages(api: "Api") -> Iterator[list[Record]]:
@@ -103,10 +107,20 @@ def list_links(
             yield page["items"]
 
     with connect(data) as api:
-        write(found_pages(api))
+        query["team"] = team_parameter(api, team)
+        query["owner"] = None if owner is None else find_owner_id(api, owner)
+        if as_json:
+            print_json(found_pages(api))
+        else:
+            labeller = LinkLabeller(api)
+            pages = map(labeller.labelled, found_pages(api))
+            if is_table:
+                print_table(pages, has_teams=labeller.has_teams, is_trash=deleted)
+            else:
+                print_tab_separated(pages, has_teams=labeller.has_teams)
     if not (is_complete or limit):
         warn(f"these are the first {count}; --all lists every one")
-    elif not count and write is print_table:
+    elif not count and is_table:
         warn("no links were found")
 
 
@@ -123,7 +137,7 @@ def show(
 
     name = LinkName.parse(link, domain)
     with connect(data) as api:
-        print_link(name.read(api), as_json)
+        _print(api, name.read(api), as_json)
 
 
 def edit(
@@ -154,6 +168,15 @@ def edit(
     cache_seconds: options.CacheSeconds = None,
     rules: options.Rules = None,
     split: options.Split = None,
+    team: Annotated[
+        str | None,
+        typer.Option(
+            "--team", metavar="TEAM", help="Move it to a team, by name or id, or to `personal`."
+        ),
+    ] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="EMAIL", help="Give it to this user. An id works too.")
+    ] = None,
     clear: Annotated[
         list[str] | None,
         typer.Option(
@@ -172,6 +195,7 @@ def edit(
     Examples:
       hopline edit launch --url https://example.com/new --add-tag spring
       hopline edit launch --clear expires-at --clear password
+      hopline edit launch --team Sales --owner ann@example.com
       hopline edit app --rule 'os=android country=CN,HK https://example.com/apk'
       hopline edit sale --split '3 example.com/a' --split '1 example.com/b'
     """
@@ -191,49 +215,28 @@ def edit(
         "forward_query": forward_query,
         "enabled": enabled,
         "cache_seconds": cache_seconds,
+        "team": team,
+        "owner": owner,
     }
     changes = _with_cleared(given(fields.items()), clear or [])
     if not (changes or add_tag or remove_tag):
         raise typer.BadParameter("name something to change, such as --url")
     with connect(data) as api:
+        if team is not None:
+            changes["team"] = team_parameter(api, team)
+        if owner is not None:
+            changes["owner"] = find_owner_id(api, owner)
         if "url" in changes and "split" not in changes:
             _refuse_an_unused_target(api, name)
         if add_tag or remove_tag:
             before = changes["tags"] if "tags" in changes else name.call(api, "GET")["tags"]
             changes["tags"] = _without_tags([*(before or []), *(add_tag or [])], remove_tag or [])
-        print_link(name.call(api, "PATCH", changes), as_json)
+        _print(api, name.call(api, "PATCH", changes), as_json)
 
 
-def delete(
-    links: Annotated[list[str], typer.Argument(metavar="LINK", help="Codes or short URLs.")],
-    domain: Domain = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    data: Data = None,
-) -> None:
-    """Delete links for good.
-
-    It shows them and asks first if standard input is a terminal. To stop a link in a way that you
-    can undo, use `hopline edit --disable`.
-
-    Examples:
-      hopline delete launch
-      hopline delete --yes old-menu https://go.example.com/old-map
-    """
-    from hopline.cli.client import connect
-
-    names = {text: LinkName.parse(text, domain) for text in links}
-    with connect(data) as api:
-        # All are looked up first, so that a link which is named in two ways is deleted once.
-        found = _try_each(names, lambda name: name.call(api, "GET"))
-        distinct = {link["id"]: text for text, link in found.items()}.values()
-        if found and not yes and sys.stdin.isatty():
-            _confirm([found[text] for text in distinct])
-            _refuse_replaced(api, {names[text]: found[text]["id"] for text in distinct})
-        deleted = _try_each(
-            {text: names[text] for text in distinct}, lambda n: n.call(api, "DELETE")
-        )
-    if len(found) < len(names) or len(deleted) < len(distinct):
-        raise typer.Exit(1)
+def _print(api: "Api", link: Record, as_json: bool) -> None:
+    [shown] = [link] if as_json else LinkLabeller(api).labelled([link])
+    print_link(shown, as_json)
 
 
 def _refuse_an_unused_target(api: "Api", name: LinkName) -> None:
@@ -249,13 +252,6 @@ def _refuse_an_unused_target(api: "Api", name: LinkName) -> None:
             "this link has a split, so no visitor would go to --url; "
             "name its variants with --split, or end it with --clear split"
         )
-
-
-def _refuse_replaced(api: "Api", shown_ids: Mapping[LinkName, str]) -> None:
-    """Stop if a code has passed to another link while the prompt waited for its answer."""
-    for name, link_id in shown_ids.items():
-        if name.call(api, "GET")["id"] != link_id:
-            raise HoplineError(f"{name.text} is now another link; nothing was deleted")
 
 
 def _with_cleared(changes: Record, cleared: Iterable[str]) -> Record:
@@ -275,25 +271,3 @@ def _with_cleared(changes: Record, cleared: Iterable[str]) -> Record:
 def _without_tags(tags: Iterable[str], removed: Iterable[str]) -> list[str]:
     unwanted = {fold(tag.strip()) for tag in removed}
     return [tag for tag in tags if fold(tag.strip()) not in unwanted]
-
-
-def _try_each(
-    names: Mapping[str, LinkName], request: Callable[[LinkName], Record]
-) -> dict[str, Record]:
-    """Send a request for each link, warn of those that fail, and return the others' answers."""
-    answers = {}
-    for text, name in names.items():
-        try:
-            answers[text] = request(name)
-        except HoplineError as error:
-            if error.code == UnauthorizedError.code:
-                raise
-            warn(f"{text}: {error.detail}")
-    return answers
-
-
-def _confirm(links: list[Record]) -> None:
-    print_table([links], err=True)
-    which = "this link" if len(links) == 1 else f"these {len(links):,} links"
-    if not typer.confirm(f"Delete {which}? Printed copies will stop working.", err=True):
-        raise HoplineError("nothing was deleted")

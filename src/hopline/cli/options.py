@@ -205,13 +205,21 @@ class LinkName:
         """
         return self._call(api, "GET", suffix, None, query or {}, takes_any_host=True)
 
-    def call(self, api: "Api", method: str, body: object = None) -> Any:
+    def call(
+        self,
+        api: "Api",
+        method: str,
+        body: object = None,
+        *,
+        suffix: str = "",
+        query: "Query | None" = None,
+    ) -> Any:
         """Send a request about the link, as part of changing or deleting it.
 
         A short URL with an unknown host is refused. It may be another shortener's, and must not
         change our link with the same code.
         """
-        return self._call(api, method, "", body, {}, takes_any_host=False)
+        return self._call(api, method, suffix, body, query or {}, takes_any_host=False)
 
     def _call(
         self,

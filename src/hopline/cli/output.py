@@ -27,7 +27,7 @@ PAGE_SIZE = 1000
 
 COLUMN_GAP = "  "
 MIN_CUT_WIDTH = 10
-WIDE_TERMINAL = 110  # In columns. A narrower terminal has no room for dates and tags.
+WIDE_TERMINAL = 110  # In columns. A narrower terminal has no room for dates, owners and tags.
 
 # Emoji, Persian and Indian scripts are spelt with the zero-width joiners.
 _JOINERS = "\u200c\u200d"
@@ -35,7 +35,7 @@ _JOINERS = "\u200c\u200d"
 _SHOWN_FIELDS = (
     *("short_url", "url", "title", "tags", "state", "archived", "clicks", "max_clicks"),
     *("starts_at", "expires_at", "has_password", "status_code", "forward_query", "cache_seconds"),
-    *("rules", "split", "owner", "created_at", "updated_at"),
+    *("rules", "split", "team", "owner", "created_at", "updated_at"),
 )
 _PIPED_FIELDS = ("short_url", "clicks", "state", "created_at", "url", "title")
 
@@ -172,28 +172,38 @@ def print_link(link: Record, as_json: bool) -> None:
         return
     width = max(map(len, _SHOWN_FIELDS))
     for name in _SHOWN_FIELDS:
-        if link[name] or name == "clicks":
+        if link.get(name) or name == "clicks":
             for text in _field_lines(link, name):
                 typer.echo(f"{name:<{width}}  {readable(text)}")
 
 
-def print_table(pages: Iterable[Sequence[Record]], err: bool = False) -> None:
-    """Print pages of links as a table that fits the terminal."""
+def print_table(
+    pages: Iterable[Sequence[Record]],
+    err: bool = False,
+    *,
+    has_teams: bool = False,
+    is_trash: bool = False,
+) -> None:
+    """Print pages of links as a table that fits the terminal.
+
+    In the trash, a link's id and the day of its deletion replace its state and its creation.
+    """
     is_wide = shutil.get_terminal_size().columns >= WIDE_TERMINAL
-    headings = ["LINK", "CLICKS", "STATE", "CREATED", "TARGET", "TITLE", "TAGS"]
-    headings = [each for each in headings if is_wide or each not in ("CREATED", "TAGS")]
-    table = TextTable(headings, cut=("TARGET", "TITLE", "TAGS"))
+    headings = ["LINK", "CLICKS", *(("ID", "DELETED") if is_trash else ("STATE", "CREATED"))]
+    headings += [*(("TEAM", "OWNER") if has_teams else ()), "TARGET", "TITLE", "TAGS"]
+    headings = [each for each in headings if is_wide or each not in ("CREATED", "OWNER", "TAGS")]
+    table = TextTable(headings, cut=("TEAM", "OWNER", "TARGET", "TITLE", "TAGS"))
     for links in filter(None, pages):
         table.print(([cells[each] for each in headings] for cells in map(_cells, links)), err)
 
 
-def print_tab_separated(pages: Iterable[Sequence[Record]]) -> None:
+def print_tab_separated(pages: Iterable[Sequence[Record]], *, has_teams: bool = False) -> None:
     """Print one line for each link, with its whole fields between tabs.
 
     A tab or a line end within a field is escaped.
     """
     for links in filter(None, pages):
-        typer.echo("\n".join(map(_piped_line, links)))
+        typer.echo("\n".join(_piped_line(link, has_teams) for link in links))
 
 
 def print_json(pages: Iterable[Sequence[Record]]) -> None:
@@ -226,16 +236,21 @@ def _cells(link: Record) -> dict[str, str]:
         "CLICKS": f"{link['clicks']:>6,}",
         "STATE": link["state"],
         "CREATED": _local_time(link["created_at"])[:10],
+        "ID": link["id"],
+        "DELETED": _local_time(link["updated_at"])[:10],
+        "TEAM": link.get("team") or "",
+        "OWNER": link["owner"] or "",
         "TARGET": " ".join(url.removeprefix("https://") for url in _targets(link)),
         "TITLE": link["title"] or "",
         "TAGS": ",".join(link["tags"]),
     }
 
 
-def _piped_line(link: Record) -> str:
+def _piped_line(link: Record, has_teams: bool) -> str:
     link = link | {"url": " ".join(_targets(link))}
     cells = ["" if link[name] is None else str(link[name]) for name in _PIPED_FIELDS]
-    return "\t".join(map(readable, [*cells, ",".join(link["tags"])]))
+    holders = [link["team"] or "", link["owner"]] if has_teams else []
+    return "\t".join(map(readable, [*cells, ",".join(link["tags"]), *holders]))
 
 
 def _local_time(time: str) -> str:

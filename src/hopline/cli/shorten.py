@@ -17,6 +17,7 @@ import typer
 from hopline.cli import options
 from hopline.cli.options import Data, Domain, Json, read_password
 from hopline.cli.output import Record, given, warn
+from hopline.cli.team_names import team_parameter
 from hopline.core.errors import HoplineError, InvalidError, LimitedError
 from hopline.core.logs import printable
 
@@ -156,6 +157,9 @@ def shorten(
         int | None, typer.Option(metavar="N", help="For a longer, random code.")
     ] = None,
     domain: Domain = None,
+    team: Annotated[
+        str | None, typer.Option("--team", metavar="TEAM", help="The links' team, by name or id.")
+    ] = None,
     title: options.Title = None,
     tags: Annotated[
         list[str] | None,
@@ -211,14 +215,19 @@ def shorten(
     if len(urls) == 1 and urls != ["-"]:
         fields["url"] = check_typed_url(urls[0])
         with connect(data, may_create=True) as api:
-            link = post_with_retries(api, "/links", fields)
+            link = post_with_retries(api, "/links", fields | _team_field(api, team))
         if link["state"] == "expired":
             warn(_EXPIRED)
         typer.echo(json.dumps(link) if as_json else printable(link["short_url"]))
         return
     groups = _groups(urls)
     with connect(data, may_create=True) as api:
+        fields |= _team_field(api, team)
         _shorten_all(BatchCreator(api, given(fields.items())), groups, as_json)
+
+
+def _team_field(api: "Api", team: str | None) -> Record:
+    return given([("team", team_parameter(api, team))])
 
 
 def _check_usage(urls: list[str], code: str | None, ask_password: bool) -> None:

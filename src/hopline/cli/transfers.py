@@ -11,8 +11,9 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from hopline.cli.options import Data, Json, local_zone, parse_zone
+from hopline.cli.options import Data, Json, TeamFilter, local_zone, parse_zone
 from hopline.cli.output import given
+from hopline.cli.team_names import team_parameter
 from hopline.core.errors import HoplineError
 from hopline.core.logs import printable
 
@@ -30,6 +31,14 @@ def import_links(
         bool,
         typer.Option("--add-domains", help="Add the file's domains, so that its links keep them."),
     ] = False,
+    team: Annotated[
+        str | None,
+        typer.Option(
+            "--team",
+            metavar="TEAM",
+            help="A team, by name or id, for the links whose team the file does not name.",
+        ),
+    ] = None,
     timezone: Annotated[
         ZoneInfo | None,
         typer.Option(
@@ -66,6 +75,7 @@ def import_links(
 
     Examples:
       hopline import bitly.csv --dry-run
+      hopline import campaign.xlsx --team Sales
       hopline import yourls.csv --add-domains --timezone Asia/Shanghai
     """
     from hopline.cli.client import JSON_LINES, connect
@@ -78,6 +88,7 @@ def import_links(
     options |= {"code_column": code_column, "new_codes": new_codes or None}
     query = {name: str(value) for name, value in given(options.items()).items()}
     with _opened(file) as stream, connect(data, may_create=True) as api:
+        query |= given([("team", team_parameter(api, team))])
         parts = _upload_parts(stream, api.call("GET", "/imports/limits")["max_bytes"])
         with (
             _advising_on_code_column(),
@@ -102,20 +113,24 @@ def export_links(
     domain: Annotated[
         str | None, typer.Option(metavar="HOST", help="Only links on this domain.")
     ] = None,
+    team: TeamFilter = None,
     data: Data = None,
 ) -> None:
     """Write all links to standard output, in a form that `import` reads back.
 
     Examples:
       hopline export > links.csv
+      hopline export --team Sales > sales.csv
       hopline export --format jsonl --tag spring > spring.jsonl
     """
     from hopline.cli.client import connect
 
-    query = given({"format": file_format, "tag": tags, "domain": domain}.items())
-    with connect(data) as api, api.stream("GET", "/exports", query) as answer:
-        for part in answer.iter_bytes():
-            sys.stdout.buffer.write(_for_a_terminal(part) if sys.stdout.isatty() else part)
+    query = {"format": file_format, "tag": tags, "domain": domain}
+    with connect(data) as api:
+        query["team"] = team_parameter(api, team)
+        with api.stream("GET", "/exports", given(query.items())) as answer:
+            for part in answer.iter_bytes():
+                sys.stdout.buffer.write(_for_a_terminal(part) if sys.stdout.isatty() else part)
         sys.stdout.flush()
 
 
