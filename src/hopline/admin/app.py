@@ -11,6 +11,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import PlainTextResponse
 
+import hopline.accounts.api.invitations
 import hopline.accounts.api.keys
 import hopline.accounts.api.roles
 import hopline.accounts.api.users
@@ -49,6 +50,7 @@ API_ROUTERS = [
     hopline.safety.api.blocks.router,
     hopline.safety.api.reports.router,
     hopline.accounts.api.users.router,
+    hopline.accounts.api.invitations.router,
     hopline.accounts.api.roles.router,
     hopline.teams.api.router,
     hopline.accounts.api.keys.router,

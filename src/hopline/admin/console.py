@@ -9,9 +9,14 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Depends, FastAPI
 
+import hopline.accounts.views.hand_over
+import hopline.accounts.views.invitations
 import hopline.accounts.views.keys
+import hopline.accounts.views.recovery
 import hopline.accounts.views.roles
 import hopline.accounts.views.sessions
+import hopline.accounts.views.single_sign_on
+import hopline.accounts.views.two_factor
 import hopline.accounts.views.users
 import hopline.audit.views
 import hopline.clicks.views.dashboard
@@ -51,9 +56,12 @@ SIGNED_IN_ROUTERS = [
     hopline.links.views.switcher.router,
     hopline.transfers.views.router,
     hopline.accounts.views.sessions.router,
+    hopline.accounts.views.two_factor.router,
     hopline.safety.views.blocks.router,
     hopline.safety.views.reports.router,
+    hopline.accounts.views.hand_over.router,
     hopline.accounts.views.users.router,
+    hopline.accounts.views.invitations.router,
     hopline.accounts.views.roles.router,
     hopline.teams.views.router,
     hopline.domains.views.router,
@@ -66,6 +74,10 @@ SIGNED_IN_ROUTERS = [
 OPEN_ROUTERS = [
     hopline.web.rendering.static_router,
     hopline.accounts.views.sessions.guest_router,
+    hopline.accounts.views.two_factor.guest_router,
+    hopline.accounts.views.single_sign_on.guest_router,
+    hopline.accounts.views.recovery.guest_router,
+    hopline.accounts.views.invitations.guest_router,
     hopline.web.preferences.router,
 ]
 # These stream their bodies, so they check the sign-in and the CSRF token themselves.

@@ -6,9 +6,13 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from hopline.accounts.authentication import Authenticator
+from hopline.accounts.service.invitations import InvitationService
 from hopline.accounts.service.keys import KeyService
+from hopline.accounts.service.recovery import RecoveryService
 from hopline.accounts.service.roles import RoleService
 from hopline.accounts.service.sessions import SessionService
+from hopline.accounts.service.single_sign_on import SingleSignOnService
+from hopline.accounts.service.two_factor import TwoFactorService
 from hopline.accounts.service.users import UserService
 from hopline.audit.service import AuditService
 from hopline.auth.models import Caller
@@ -44,6 +48,10 @@ class Services:
 
     authenticator: Authenticator
     sessions: SessionService
+    single_sign_on: SingleSignOnService
+    two_factor: TwoFactorService
+    recovery: RecoveryService
+    invitations: InvitationService
     users: UserService
     roles: RoleService
     keys: KeyService

@@ -13,9 +13,14 @@ from functools import partial
 from fastapi import FastAPI
 
 from hopline.accounts.authentication import Authenticator
+from hopline.accounts.mail import Mailer
+from hopline.accounts.service.invitations import InvitationService
 from hopline.accounts.service.keys import KeyService
+from hopline.accounts.service.recovery import RecoveryService
 from hopline.accounts.service.roles import RoleService
 from hopline.accounts.service.sessions import SessionService
+from hopline.accounts.service.single_sign_on import SingleSignOnService
+from hopline.accounts.service.two_factor import TwoFactorService
 from hopline.accounts.service.users import UserService
 from hopline.admin.app import create_app
 from hopline.admin.middleware import LoadShedMiddleware
@@ -65,6 +70,7 @@ from hopline.wiring.resources import (
     open_limiter,
     startup_errors,
 )
+from hopline.wiring.signing_in import identity_provider, sign_in_rules
 from hopline.wiring.worker import Worker, build_worker
 
 # These statuses are reported from the start, so that their first answer shows as a rise.
@@ -157,11 +163,26 @@ def _services(
         codes = code_rules(settings, fixed_alphabet(settings, backends.database))
     short_urls = ShortUrls(links.reader, links.domains, codes)
     sender = TrustedProxies(settings.trusted_proxies).sender
+    rules, mailer = sign_in_rules(settings), Mailer(settings.smtp_url, settings.mail_from)
+    # Sign-ins have a hashing thread of their own, so that a flood of them delays no new password.
+    new_passwords = Passwords()
     return Services(
-        authenticator=Authenticator(accounts, [folder.read_token(), admin_key], clock),
-        # Each has its own hashing thread, so that a flood of sign-ins delays no password reset.
-        sessions=SessionService(accounts, Passwords(), limiter, clock),
-        users=UserService(accounts, Passwords(), clock),
+        authenticator=Authenticator(
+            accounts, [folder.read_token(), admin_key], clock, rules.requires_two_factor
+        ),
+        sessions=SessionService(accounts, Passwords(), limiter, rules, clock),
+        single_sign_on=SingleSignOnService(
+            accounts,
+            identity_provider(settings),
+            settings.oidc_email_domains,
+            limiter,
+            rules,
+            clock,
+        ),
+        two_factor=TwoFactorService(accounts, clock),
+        recovery=RecoveryService(accounts, new_passwords, mailer, limiter, rules, clock),
+        invitations=InvitationService(accounts, new_passwords, mailer, limiter, rules, clock),
+        users=UserService(accounts, new_passwords, clock),
         roles=RoleService(accounts, clock),
         keys=KeyService(accounts, clock),
         teams=TeamService(accounts, clock),
