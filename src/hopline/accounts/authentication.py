@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from hopline.accounts.models import User
 from hopline.accounts.service.roles import permissions_of
 from hopline.accounts.store import AccountStore, AccountTables
 from hopline.auth.models import (
     OPERATOR,
     TO_EDIT_ALL_LINKS,
     TO_READ_ALL_LINKS,
+    ApiKey,
     Caller,
     Permission,
     TeamRole,
@@ -20,6 +22,8 @@ from hopline.auth.models import (
     digest_of,
 )
 from hopline.core.clock import Clock
+from hopline.core.errors import ForbiddenError
+from hopline.core.ip import Client
 
 MAX_AGE = 0.5  # the TTL of a cached key, in seconds
 MAX_CACHED_KEYS = 10_000
@@ -32,7 +36,14 @@ class Authenticator:
     A change by this process applies at once.
     """
 
-    def __init__(self, store: AccountStore, operator_keys: Iterable[str], clock: Clock) -> None:
+    def __init__(
+        self,
+        store: AccountStore,
+        operator_keys: Iterable[str],
+        clock: Clock,
+        requires_two_factor: bool = False,
+    ) -> None:
+        self._requires_two_factor = requires_two_factor
         self._store = store
         self._clock = clock
         self._operator_digests = {digest_of(key.encode()) for key in operator_keys if key}
@@ -60,19 +71,43 @@ class Authenticator:
         return caller
 
     def _read(self, digest: bytes) -> Caller | None:
-        """Read a key's caller, who has the permissions that both the key and its owner have."""
+        """Read a key's caller. Raise `ForbiddenError` if its owner must first enrol."""
         with self._store.reading() as tables:
             if (key := tables.keys.first(digest=digest)) is None:
                 return None
-            owner = OPERATOR if key.user_id is None else caller_for(tables, key.user_id)
-        if owner is None:
-            return None
-        if key.team_id is not None:
-            role = _role_of_team_key(owner, key.team_id)
-            teams = {key.team_id: role} if role else {}
-            return replace(owner, key=key, permissions=frozenset(), teams=teams)
-        scope = owner.permissions if key.permissions is None else key.permissions
-        return replace(owner, key=key, permissions=owner.permissions.intersection(scope))
+            holder = holder_of(tables, key)
+            if self._requires_two_factor and holder and _must_enrol(tables, holder.user_id):
+                raise ForbiddenError(
+                    "This key's owner must first sign in and set up two-factor sign-in.",
+                    code="two_factor_required",
+                )
+        return holder
+
+
+def _must_enrol(tables: AccountTables, user_id: int | None) -> bool:
+    """Return whether a user lacks a second factor. A program's account never signs in at all."""
+    if user_id is None or tables.second_factors.count(user_id=user_id):
+        return False
+    has_password = not tables.users.count(id=user_id, password_hash="")
+    return has_password or tables.identities.count(user_id=user_id) > 0
+
+
+def holder_of(tables: AccountTables, key: ApiKey) -> Caller | None:
+    """Return a key's caller, who has the permissions that both the key and its owner have."""
+    owner = OPERATOR if key.user_id is None else caller_for(tables, key.user_id)
+    if owner is None:
+        return None
+    if key.team_id is not None:
+        role = _role_of_team_key(owner, key.team_id)
+        teams = {key.team_id: role} if role else {}
+        return replace(owner, key=key, permissions=frozenset(), teams=teams)
+    scope = owner.permissions if key.permissions is None else key.permissions
+    return replace(owner, key=key, permissions=owner.permissions.intersection(scope))
+
+
+def caller_of_user(user: User, client: Client) -> Caller:
+    """Return a user as a caller without permissions, to name them in the audit log."""
+    return Caller(user.id, user.email, frozenset(), client=client)
 
 
 def caller_for(tables: AccountTables, user_id: int) -> Caller | None:

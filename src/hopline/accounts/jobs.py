@@ -1,4 +1,4 @@
-"""Deletes old audit entries, expired API keys and expired sessions."""
+"""Deletes old audit entries, and the API keys, sessions and one-time tokens that have expired."""
 
 from hopline.accounts.store import AccountStore
 from hopline.core.clock import DAY
@@ -13,4 +13,6 @@ def prune_accounts(store: AccountStore, now: float, audit_retention: int, limit:
             tables.audit.prune("at", now - audit_retention, limit),
             tables.keys.prune("expires_at", now - EXPIRED_KEY_RETENTION, limit),
             tables.sessions.prune("expires_at", now, limit),
+            tables.invitations.prune("expires_at", now, limit),
+            tables.user_tokens.prune("expires_at", now, limit),
         ]

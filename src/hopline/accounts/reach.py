@@ -1,6 +1,7 @@
 """Keeps a caller from gaining a team by acting as one of its members."""
 
 from hopline.accounts.store import AccountTables
+from hopline.accounts.team_access import may_change_members
 from hopline.auth.models import TO_EDIT_ALL_LINKS, TO_READ_ALL_LINKS, Caller, Permission, TeamRole
 from hopline.core.errors import ForbiddenError
 
@@ -12,10 +13,7 @@ def reaches(caller: Caller, team_id: int, role: TeamRole) -> bool:
     if role is TeamRole.EDITOR:
         edits = caller.may_in(team_id, Permission.LINKS_WRITE) or caller.may_all(TO_EDIT_ALL_LINKS)
         return edits and reaches(caller, team_id, TeamRole.VIEWER)
-    is_manager = caller.teams.get(team_id) is TeamRole.MANAGER
-    # A key that lists its permissions manages members only if `users:write` is among them.
-    needed = (Permission.USERS_WRITE, *role.permissions)
-    return caller.is_administrator or (is_manager and all(map(caller.key_allows, needed)))
+    return may_change_members(caller, team_id)
 
 
 def require_teams_within_reach(tables: AccountTables, caller: Caller, user_id: int) -> None:

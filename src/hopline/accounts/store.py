@@ -4,16 +4,49 @@ Every change to accounts takes the change feed's lock, in `Store.writing`. So ch
 time, and two administrators cannot remove each other at once.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from hopline.accounts.models import Membership, Role, Session, Team, User
+from hopline.accounts.models import (
+    Identity,
+    Invitation,
+    Membership,
+    Role,
+    SecondFactor,
+    Session,
+    Team,
+    User,
+    UserToken,
+)
 from hopline.audit.models import AuditEntry
 from hopline.auth.models import ApiKey
+from hopline.core.records import R
 from hopline.storage.database import Database
 from hopline.storage.repository import FeedWriter, Store, Table
-from hopline.storage.schema import api_keys, audit_log, memberships, roles, sessions, teams, users
+from hopline.storage.schema import (
+    api_keys,
+    audit_log,
+    identities,
+    invitations,
+    memberships,
+    roles,
+    second_factors,
+    sessions,
+    teams,
+    user_tokens,
+    users,
+)
+
+
+class TableOfUsers(Table[R]):
+    """A table whose records each belong to a user."""
+
+    def holders_among(self, user_ids: Collection[int]) -> set[int]:
+        """Return those of the users who have a record here."""
+        column = self._table.c.user_id
+        return set(self._connection.scalars(sa.select(column).where(column.in_(user_ids))))
 
 
 @dataclass(frozen=True)
@@ -26,6 +59,10 @@ class AccountTables:
     memberships: Table[Membership]
     keys: Table[ApiKey]
     sessions: Table[Session]
+    invitations: Table[Invitation]
+    user_tokens: Table[UserToken]
+    identities: TableOfUsers[Identity]
+    second_factors: TableOfUsers[SecondFactor]
     audit: Table[AuditEntry]
 
 
@@ -44,5 +81,9 @@ def _open_tables(connection: sa.Connection, feed: FeedWriter | None) -> AccountT
         memberships=Table(connection, memberships, Membership),
         keys=Table(connection, api_keys, ApiKey),
         sessions=Table(connection, sessions, Session),
+        invitations=Table(connection, invitations, Invitation),
+        user_tokens=Table(connection, user_tokens, UserToken),
+        identities=TableOfUsers(connection, identities, Identity),
+        second_factors=TableOfUsers(connection, second_factors, SecondFactor),
         audit=Table(connection, audit_log, AuditEntry),
     )

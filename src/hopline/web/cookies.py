@@ -9,6 +9,10 @@ from hopline.accounts.service import sessions
 SESSION = "hopline_session"
 # This outlives a sign-out. See accounts/service/sessions.py.
 DEVICE = "hopline_device"
+# A sign-in that waits for its second factor.
+PENDING = "hopline_pending"
+# One for each visit to the single sign-on provider, with its `state` at the end of the name.
+PROVIDER_VISIT = "hopline_sso_"
 FLASH = "hopline_flash"
 LANGUAGE = "hopline_language"
 THEME = "hopline_theme"
@@ -24,6 +28,8 @@ def set_cookie(request: Request, response: Response, name: str, value: str, life
 
 def remember_device(request: Request, response: Response, user: User) -> None:
     """Mark the browser as one in which this user has given the right password."""
+    if not user.password_hash:
+        return
     value = sessions.with_device_token(request.cookies.get(DEVICE, ""), user)
     set_cookie(request, response, DEVICE, value, sessions.DEVICE_LIFETIME)
 

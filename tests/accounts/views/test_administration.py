@@ -71,7 +71,10 @@ async def test_a_refused_user_keeps_all_but_the_password(console):
 async def test_disabling_a_user_and_disabling_their_links_are_two_deeds(console, staff, api):
     await (await staff.join("member")).shorten("theirs")
     disabled = await console.follow(await console.submit("/users/2/switch", off=""))
-    assert "Enable this user" in text_of(disabled)
+    assert "Hand over links" in text_of(disabled)
+    assert "Enable this user" in text_of(
+        await console.get(str(disabled.url).removesuffix("/hand-over"))
+    )
     assert (await api.get("/links/theirs")).json()["enabled"]
     await console.submit("/users/2/disable-links")
     assert not (await api.get("/links/theirs")).json()["enabled"]

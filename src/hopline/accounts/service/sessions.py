@@ -6,18 +6,20 @@ rate limit of its own, which other people's guesses cannot use up.
 The cookie holds one device token for each of the last few accounts that the browser signed in to. A
 device token is a random id and its signature. The signature's key is the user's salted password
 hash, so a new password voids every token that was made with the old one. A device token grants no
-access by itself.
+access by itself, and a user without a password has none.
 """
 
 import hmac
 import re
 import secrets
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 
 from hopline.accounts.authentication import caller_for
-from hopline.accounts.models import Session, User
+from hopline.accounts.models import Purpose, Session, SignInRules, User
 from hopline.accounts.service.users import check_email
-from hopline.accounts.store import AccountStore
+from hopline.accounts.store import AccountStore, AccountTables
+from hopline.accounts.tokens import issue_token, new_token
 from hopline.auth.models import Caller, digest_of
 from hopline.auth.passwords import Passwords
 from hopline.core.clock import DAY, MINUTE, Clock
@@ -30,6 +32,7 @@ from hopline.ratelimit.passwords import PasswordLimits
 
 SESSION_LIFETIME = 14 * DAY
 MAX_SESSIONS_OF_A_USER = 20
+SECOND_FACTOR_TIME = 15 * MINUTE  # for typing a code, or for setting up the app first
 
 DEVICE_LIFETIME = 365 * DAY
 MAX_DEVICE_TOKENS = 5  # in one cookie
@@ -37,12 +40,26 @@ MAX_DEVICE_TOKENS = 5  # in one cookie
 _DEVICE_TOKEN = re.compile(r"[0-9a-f]{16}-[0-9a-f]{32}")
 
 
+@dataclass(frozen=True)
+class SignIn:
+    """The token of a new session, or of a sign-in that still needs its second factor."""
+
+    token: str
+    is_complete: bool
+
+
 class SessionService:
     """Checks passwords under rate limits, and starts, looks up and ends sessions."""
 
     def __init__(
-        self, store: AccountStore, passwords: Passwords, limiter: Limiter, clock: Clock
+        self,
+        store: AccountStore,
+        passwords: Passwords,
+        limiter: Limiter,
+        rules: SignInRules,
+        clock: Clock,
     ) -> None:
+        self.rules = rules
         self._store = store
         self._passwords = passwords
         self._limiter = limiter
@@ -61,6 +78,7 @@ class SessionService:
         An unknown email takes the same time and gets the same answer as a wrong password. A browser
         that has signed in to the account before has a limit of its own, in place of all others.
         """
+        self.rules.require_passwords()
         try:
             email = check_email(email)
         except InvalidError:
@@ -86,25 +104,25 @@ class SessionService:
     ) -> User:
         async with attempt as outcome:
             user = await self._find(email)
-            password_hash = user.password_hash if user else None
+            password_hash = user.password_hash if user and user.password_hash else None
             if await self._passwords.matches(password_hash, password) and user:
                 return user
             outcome.failed = True
         raise _refusal()
 
     @in_thread
-    def begin(self, user: User) -> str:
-        """Start a session and return its token. A user's oldest sessions end past the limit."""
-        token = secrets.token_urlsafe(32)
+    def begin(self, user: User) -> SignIn:
+        """Sign in a user who has proved who they are. Every way in passes through here."""
         with self._store.writing() as tables:
             # The user may have been disabled, or given a new password, during the check.
             if tables.users.first(id=user.id) != user:
                 raise _refusal()
-            for oldest in tables.sessions.all(user_id=user.id)[: 1 - MAX_SESSIONS_OF_A_USER]:
-                tables.sessions.delete(id=oldest.id)
-            expires_at = self._clock() + SESSION_LIFETIME
-            tables.sessions.add(Session(NEW, user.id, digest_of(token.encode()), expires_at))
-        return token
+            if self.rules.requires_two_factor or tables.second_factors.count(user_id=user.id):
+                own = Caller(user.id, user.email, frozenset())
+                expires_at = self._clock() + SECOND_FACTOR_TIME
+                token = issue_token(tables, own, user, Purpose.SECOND_FACTOR, expires_at)
+                return SignIn(token, is_complete=False)
+            return SignIn(start_session(tables, user, self._clock()), is_complete=True)
 
     @in_thread
     def identify(self, token: str) -> Caller | None:
@@ -112,6 +130,10 @@ class SessionService:
         with self._store.reading() as tables:
             session = tables.sessions.first(digest=digest_of(token.encode()))
             if session is None or self._clock() >= session.expires_at:
+                return None
+            # A session from before the requirement must sign in again, and so enrol.
+            is_required = self.rules.requires_two_factor
+            if is_required and not tables.second_factors.count(user_id=session.user_id):
                 return None
             return caller_for(tables, session.user_id)
 
@@ -127,8 +149,19 @@ class SessionService:
             return tables.users.first(email=email, enabled=True)
 
 
+def start_session(tables: AccountTables, user: User, now: float) -> str:
+    """Start a session and return its token. A user's oldest sessions end past the limit."""
+    for oldest in tables.sessions.all(user_id=user.id)[: 1 - MAX_SESSIONS_OF_A_USER]:
+        tables.sessions.delete(id=oldest.id)
+    token, digest = new_token()
+    tables.sessions.add(Session(NEW, user.id, digest, now + SESSION_LIFETIME))
+    return token
+
+
 def device_id(cookie: str, user: User) -> str | None:
     """Return the browser's id if the cookie has a valid token for this user."""
+    if not user.password_hash:  # Anyone could sign with an empty key.
+        return None
     for token in _device_tokens(cookie):
         claimed_id = token.partition("-")[0]
         if hmac.compare_digest(token, _device_token(claimed_id, user)):

@@ -5,13 +5,11 @@ import hmac
 
 from fastapi import APIRouter, Request, Response
 
-from hopline.accounts.models import User
-from hopline.accounts.service.sessions import SESSION_LIFETIME
+from hopline.accounts.views.entrance import admit, render, render_sign_in, wanted_page
 from hopline.core.errors import HoplineError, NotFoundError, UnauthorizedError
 from hopline.web import cookies
-from hopline.web.deps import ServicesDep
+from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import check_csrf
-from hopline.web.rendering import local_path
 from hopline.web.viewer import CurrentGuest, CurrentViewer, Guest, Viewer
 
 # The guest router's pages need no sign-in.
@@ -28,19 +26,19 @@ async def set_up(
     if not is_right or await asyncio.to_thread(app.users.has_administrator):
         raise NotFoundError("This set-up address is wrong, or has been used already.")
     if request.method == "GET":
-        return guest.render("setup.html")
+        return render(guest, "setup.html")
     try:
         check_csrf(request, guest.form)
         fields = {name: guest.form.text(name) for name in ("email", "name", "password")}
         user = await app.users.add_first_administrator(fields)
-        return await _start_session(app, guest, user)
+        return await admit(app, guest, user)
     except HoplineError as error:
-        return guest.render("setup.html", error)
+        return render(guest, "setup.html", error)
 
 
 @guest_router.get("/sign-in")
-async def sign_in_form(guest: CurrentGuest) -> Response:
-    return guest.render("sign_in.html")
+async def sign_in_form(app: ServicesDep, guest: CurrentGuest) -> Response:
+    return render_sign_in(app, guest)
 
 
 @guest_router.post("/sign-in")
@@ -50,23 +48,14 @@ async def sign_in(request: Request, app: ServicesDep, guest: CurrentGuest) -> Re
         check_csrf(request, guest.form)
         device_cookie = request.cookies.get(cookies.DEVICE, "")
         user = await app.sessions.check(email, password, request.state.client, device_cookie)
-        return await _start_session(app, guest, user)
+        return await admit(app, guest, user, wanted_page(guest))
     except HoplineError as error:
-        return guest.render("sign_in.html", error)
-
-
-async def _start_session(app: ServicesDep, guest: Guest, user: User) -> Response:
-    """Sign the user in, set their cookies, and redirect to the page that they asked for."""
-    session_token = await app.sessions.begin(user)
-    response = guest.redirect(local_path(guest.request.query_params.get("next", "")))
-    cookies.set_cookie(guest.request, response, cookies.SESSION, session_token, SESSION_LIFETIME)
-    cookies.remember_device(guest.request, response, user)
-    return response
+        return render_sign_in(app, guest, error)
 
 
 @router.get("/account")
-async def account(viewer: CurrentViewer) -> Response:
-    return viewer.render("account.html")
+async def account(app: ServicesDep, viewer: CurrentViewer) -> Response:
+    return await _account_page(app, viewer)
 
 
 @router.post("/account")
@@ -74,13 +63,10 @@ async def change_password(app: ServicesDep, viewer: CurrentViewer) -> Response:
     """Change the viewer's password, which signs them out everywhere."""
     caller = viewer.caller
     try:
-        await app.sessions.check_again(caller, viewer.form.text("present"))
+        await confirm_password(app, viewer)
         user = await app.users.set_own_password(caller, viewer.form.text("password"))
-    except UnauthorizedError:
-        wrong = UnauthorizedError("This is not your current password.", field="present")
-        return viewer.render("account.html", wrong)
     except HoplineError as error:
-        return viewer.render("account.html", error)
+        return await _account_page(app, viewer, error)
     response = _signed_out_response(
         viewer, viewer.gettext("Your password is changed. Sign in with the new one.")
     )
@@ -88,13 +74,40 @@ async def change_password(app: ServicesDep, viewer: CurrentViewer) -> Response:
     return response
 
 
-@router.post("/sign-out")
-async def sign_out(app: ServicesDep, viewer: CurrentViewer) -> Response:
-    await app.sessions.end(viewer.request.cookies[cookies.SESSION])
-    return _signed_out_response(viewer)
+async def confirm_password(app: Services, viewer: Viewer) -> None:
+    """Raise an error about the form's field `present` unless it holds the viewer's password."""
+    try:
+        await app.sessions.check_again(viewer.caller, viewer.form.text("present"))
+    except UnauthorizedError:
+        raise UnauthorizedError("This is not your current password.", field="present") from None
 
 
-def _signed_out_response(viewer: Viewer, flash: str = "") -> Response:
-    response = viewer.redirect("/sign-in", flash)
+async def _account_page(
+    app: Services, viewer: Viewer, error: HoplineError | None = None
+) -> Response:
+    user = await app.users.own(viewer.caller)
+    return viewer.render(
+        "account.html",
+        error,
+        uses_password=bool(user.password_hash) and app.sessions.rules.allows_passwords,
+        methods=(await app.users.sign_in_methods([user.id]))[user.id],
+    )
+
+
+@guest_router.post("/sign-out")
+async def sign_out(request: Request, app: ServicesDep, guest: CurrentGuest) -> Response:
+    """End the browser's session. Another tab may have ended it, or begun a new one, already."""
+    token = request.cookies.get(cookies.SESSION, "")
+    if await app.sessions.identify(token) is None:
+        return guest.redirect("/sign-in")
+    # A page cannot set this header, so it proves the form to be ours even if its token is stale.
+    if request.headers.get("sec-fetch-site") != "same-origin":
+        check_csrf(request, guest.form)
+    await app.sessions.end(token)
+    return _signed_out_response(guest)
+
+
+def _signed_out_response(guest: Guest, flash: str = "") -> Response:
+    response = guest.redirect("/sign-in", flash)
     response.delete_cookie(cookies.SESSION)
     return response
