@@ -21,6 +21,7 @@ async def test_a_links_history_says_who_changed_what_from_what_to_what(api, staf
     await api.delete("/links/a")
     made, edited, deleted = await entries(api, f"kind=link&subject_id={link['id']}")
     assert edited == {
+        "team_id": None,
         "id": edited["id"],
         "time": "2027-01-15T08:00:00Z",
         "actor": user.user["email"],

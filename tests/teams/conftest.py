@@ -1,15 +1,15 @@
 import pytest
 
+from tests.support.databases import ENGINES
 
-@pytest.fixture
-def new_team(api):
-    """A function that creates a team, with members by their roles, and returns its id."""
 
-    async def create(name="Sales", **members):
-        team = (await api.post("/teams", json={"name": name})).raise_for_status().json()
-        for role, holder in members.items():
-            path = f"/teams/{team['id']}/members/{holder.user['id']}"
-            (await api.put(path, json={"role": role})).raise_for_status()
-        return team["id"]
-
-    return create
+@pytest.fixture(params=ENGINES)
+def on_every_engine(request, settings):
+    """Put the API of a test on each engine in turn. It must come before the `api` fixture."""
+    if request.param == "sqlite":
+        yield
+        return
+    server = request.getfixturevalue(request.param)
+    with server.emptied_database():
+        settings["database_url"] = server.reused_url
+        yield

@@ -5,14 +5,12 @@ These functions check no permission. That is the duty of the service that calls 
 
 from msgspec.structs import replace
 
-from hopline.accounts.models import Membership, User
+from hopline.accounts.models import MAX_TEAMS_OF_A_USER, Membership, User
 from hopline.accounts.store import AccountTables
 from hopline.audit.models import audit_entry
 from hopline.auth.models import Caller, TeamRole
 from hopline.core.errors import ConflictError
 from hopline.core.records import NEW
-
-MAX_TEAMS_OF_A_USER = 100
 
 
 def put_membership(

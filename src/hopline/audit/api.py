@@ -14,21 +14,40 @@ from hopline.web.schemas import Listed, PageParameters, as_id, as_time, as_time_
 
 router = APIRouter(tags=["audit"])
 
+Kind = Literal[
+    "link",
+    "domain",
+    "block",
+    "report",
+    "user",
+    "invitation",
+    "team",
+    "member",
+    "role",
+    "key",
+    "backup",
+]
+
 
 class AuditParameters(PageParameters):
     """The filters and the paging of a list of audit entries."""
 
-    kind: Literal["link", "domain", "block", "report", "user", "role", "key", "backup"] | None = (
-        None
-    )
+    kind: Kind | None = None
     subject_id: str = Field("", description="The id of what was changed.")
     user_id: str = Field("", description="The id of who changed it.")
+    team: str = Field("", description="The id of the team whose links, members or keys changed.")
 
     def fields(self) -> dict[str, object]:
         """Return the filters that were given, by the names of an entry's fields."""
         ids = {"subject_id": self.subject_id, "user_id": self.user_id}
-        kind = {"kind": self.kind} if self.kind else {}
-        return {**kind, **{name: check_id(text, name) for name, text in ids.items() if text}}
+        fields: dict[str, object] = {
+            name: check_id(text, name) for name, text in ids.items() if text
+        }
+        if self.kind:
+            fields["kind"] = self.kind
+        if self.team:
+            fields["team_id"] = check_id(self.team, "team")
+        return fields
 
 
 class AuditEntryView(TypedDict):
@@ -43,6 +62,7 @@ class AuditEntryView(TypedDict):
     kind: str
     subject_id: str | None
     subject: str
+    team_id: Annotated[str | None, Field(description="The team that the subject belongs to.")]
     changes: Annotated[dict[str, dict[str, Any]], Field(description="`from` and `to` by field.")]
 
 
@@ -71,6 +91,7 @@ def _view(entry: AuditEntry) -> AuditEntryView:
         "kind": entry.kind,
         "subject_id": as_id(entry.subject_id),
         "subject": entry.subject,
+        "team_id": as_id(entry.team_id),
         "changes": {
             field: {side: _api_value(field, value) for side, value in change.items()}
             for field, change in entry.changes.items()

@@ -18,12 +18,12 @@ class AuditEntry(Record, frozen=True):
     actor: str  # the caller's name at that time
     user_id: int | None
     key_id: int | None
-    action: str  # "create", "edit" or "delete"
+    action: str  # "create", "edit" or "delete", and for a link also "restore" or "erase"
     kind: str  # what was changed, such as "link" or "user"
     subject_id: int | None
     subject: str  # a name for what was changed, such as a user's email
     changes: dict[str, dict[str, Any]]  # for each field, "from" and "to"
-    team_id: int | None = None  # the team that the changed links belong to now
+    team_id: int | None = None  # the team that the changed links, member or key belong to
 
 
 def audit_entry(

@@ -23,4 +23,5 @@ async def list_entries(
     app: ServicesDep, viewer: CurrentViewer, query: Annotated[_Filters, Query()]
 ) -> Response:
     page = await app.audit.page(viewer.caller, query.paging, **query.fields())
-    return viewer.render("audit.html", page=page, query=query)
+    names = await app.directory.names_in(viewer.caller, page.items)
+    return viewer.render("audit.html", page=page, query=query, names=names)

@@ -25,6 +25,7 @@ from hopline.cli import (
     safety,
     servers,
     shorten,
+    teams,
     transfers,
     trash,
     users,
@@ -130,6 +131,7 @@ app.command(rich_help_panel=ADMINISTRATION)(ops.doctor)
 app.command(rich_help_panel=ADMINISTRATION)(completion)
 app.add_typer(safety.app, name="block", rich_help_panel=ADMINISTRATION)
 app.add_typer(users.app, name="user", rich_help_panel=ADMINISTRATION)
+app.add_typer(teams.app, name="team", rich_help_panel=ADMINISTRATION)
 app.add_typer(keys.app, name="key", rich_help_panel=ADMINISTRATION)
 
 

@@ -7,6 +7,7 @@ import typer
 
 from hopline.cli.options import Data, Json, parse_expiry
 from hopline.cli.output import fetch_all, print_records, record_path, warn
+from hopline.cli.team_names import find_team_id
 from hopline.cli.users import find_user_id
 from hopline.core.logs import printable
 
@@ -18,6 +19,10 @@ def add(
     name: Annotated[str, typer.Argument(help="What the key is for.")],
     user: Annotated[
         str | None, typer.Option(metavar="EMAIL", help="Its owner.", show_default="the caller")
+    ] = None,
+    team: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Limit the key to this team's links. New ones go there."),
     ] = None,
     permissions: Annotated[
         list[str] | None,
@@ -38,12 +43,18 @@ def add(
     Examples:
       hopline key add newsletter --user ana@example.com
       hopline key add reports --permission links:read --expires-at 2030-01-31
+      hopline key add agency --team "Spring campaign"
     """
-    from hopline.cli.client import call_api
+    from hopline.cli.client import call_api, connect
 
     owner = None if user is None else find_user_id(data, user)
     body = {"name": name, "user_id": owner, "permissions": permissions, "expires_at": expires_at}
+    if team is not None:
+        with connect(data) as api:
+            body["team"] = find_team_id(api, team)
     key = call_api(data, "POST", "/keys", body=body)
+    if "warning" in key:
+        warn(key["warning"])
     if key["user_id"] is None:
         warn("this key belongs to no user, and lasts until it is revoked or expires")
     typer.echo(json.dumps(key) if as_json else printable(key["key"]))
@@ -57,7 +68,9 @@ def list_keys(as_json: Json = False, data: Data = None) -> None:
       hopline key list
     """
     columns = ("id", "name", "prefix", "user_id", "permissions", "expires_at")
-    print_records(fetch_all(data, "/keys"), columns, as_json)
+    keys = fetch_all(data, "/keys")
+    has_teams = any(key.get("team") for key in keys)
+    print_records(keys, (*columns, "team") if has_teams else columns, as_json)
 
 
 @app.command()

@@ -1,11 +1,12 @@
 """The `block` commands, which manage the blocklist."""
 
+import sys
 from typing import Annotated, Literal
 
 import typer
 
 from hopline.cli.options import Data, Json
-from hopline.cli.output import fetch_all, given, print_records, record_path
+from hopline.cli.output import fetch_all, given, print_records, record_path, warn
 
 app = typer.Typer(help="Manage the blocklist.", no_args_is_help=True)
 
@@ -35,8 +36,14 @@ def add(
     """
     from hopline.cli.client import call_api
     from hopline.core.urls import check_typed_url
+    from hopline.safety.suffixes import is_shared_ending
 
     check_typed_url(value, "value")
+    ending = value.strip().lower().removeprefix("*").strip(".")
+    if kind in (None, "domain") and is_shared_ending(ending):
+        warn(f"this blocks every site under {ending}, such as example.{ending}")
+        if sys.stdin.isatty() and not typer.confirm("Block them all?", err=True):
+            raise typer.Exit(1)
     body = {"kind": kind or ("url" if "/" in value else "domain"), "value": value, "remark": remark}
     print_records(call_api(data, "POST", "/blocks", body=body), _COLUMNS, as_json)
 

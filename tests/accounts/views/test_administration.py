@@ -200,7 +200,7 @@ async def test_the_audit_log_puts_every_kind_of_change_into_words(console, staff
         "State Waiting → Blocked",
         "Covers Exactly this URL",
         f"Deleted User {holder.user['email']}",
-        "with API key #2",
+        "with the API key first",
     ):
         assert words in text
     assert "sesame" not in page.text
@@ -213,7 +213,7 @@ async def test_the_audit_log_is_narrowed_by_kind_subject_and_user(console, staff
 
     async def subjects(query):
         page = await console.get(f"/audit?lang=en&{query}")
-        return re.findall(r'subject_id=\d+">([^<]+)</a>', page.text)
+        return re.findall(r'<a href="[^"]*subject_id=\d+">([^<]+)</a>', page.text)
 
     assert await subjects("kind=user") == ["user1@example.com", "user0@example.com"]
     assert await subjects("user_id=2") == ["second", "first"]

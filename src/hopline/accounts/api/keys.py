@@ -1,13 +1,14 @@
 """The REST routes for API keys."""
 
 from datetime import datetime
-from typing import Annotated, Required
+from typing import Annotated, NotRequired, Required
 
 from fastapi import APIRouter, Response
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
-from hopline.accounts.service.keys import KeyRequest
+from hopline.accounts.service.keys import KeyRequest, held_by
+from hopline.accounts.service.roles import is_useless
 from hopline.auth.models import ApiKey, Permission
 from hopline.web.deps import CurrentCaller, ServicesDep
 from hopline.web.schemas import (
@@ -61,13 +62,18 @@ class NewKeyView(KeyView):
     """A key that has just been created, with its secret."""
 
     key: str
+    warning: NotRequired[Annotated[str, Field(description="Present if it can do nothing so far.")]]
 
 
 @router.post("/keys", status_code=201)
 async def add_key(app: ServicesDep, caller: CurrentCaller, request: NewKey) -> NewKeyView:
     """Create an API key. Only this response shows its secret. Needs `keys:write`."""
     key, secret = await app.keys.add(caller, KeyRequest(**request))
-    return {**_view(key), "key": secret}
+    view: NewKeyView = {**_view(key), "key": secret}
+    holder = await app.authenticator.identify(secret.encode())
+    if holder and is_useless(held_by(holder)):
+        view["warning"] = "This key can do nothing so far. Check its permissions and its owner's."
+    return view
 
 
 @router.get("/keys")

@@ -1,12 +1,13 @@
 """The REST routes for roles and permissions."""
 
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from fastapi import APIRouter, Response
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from hopline.accounts.models import Role
+from hopline.accounts.service.roles import is_useless
 from hopline.auth.models import MEANINGS, Permission
 from hopline.web.deps import CurrentCaller, ServicesDep
 from hopline.web.schemas import STRICT, Listed, Names, on_one_page
@@ -34,6 +35,7 @@ class RoleView(TypedDict):
     name: str
     permissions: tuple[Permission, ...]
     is_built_in: bool
+    warning: NotRequired[Annotated[str, Field(description="Present if it allows nothing alone.")]]
 
 
 class PermissionView(TypedDict):
@@ -87,9 +89,12 @@ async def delete_role(app: ServicesDep, caller: CurrentCaller, name: str) -> Res
 
 
 def _view(role: Role) -> RoleView:
-    return {
+    view: RoleView = {
         "id": role.name,
         "name": role.name,
         "permissions": role.permissions,
         "is_built_in": role.is_built_in,
     }
+    if is_useless(role.permissions):
+        view["warning"] = "This role allows nothing by itself."
+    return view

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hopline.accounts.authentication import caller_for, recheck_caller
+from hopline.accounts.reach import require_teams_within_reach
+from hopline.accounts.service.roles import is_useless
 from hopline.accounts.store import AccountStore, AccountTables
 from hopline.audit.models import AuditEntry, audit_entry
 from hopline.auth.models import (
@@ -24,7 +26,7 @@ from hopline.auth.models import (
 )
 from hopline.core.clock import Clock
 from hopline.core.concurrency import in_thread
-from hopline.core.errors import ForbiddenError, NotFoundError, invalid_field
+from hopline.core.errors import ForbiddenError, InvalidError, NotFoundError, invalid_field
 from hopline.core.records import NEW, Paging, RecordPage, check_id
 from hopline.core.text import check_line
 from hopline.storage.repository import page_of, with_id
@@ -44,6 +46,7 @@ class KeyRequest:
     permissions: Sequence[str] | None = None
     expires_at: float | None = None
     team: str | None = None  # the id of the team to whose links the key is limited
+    refuses_useless: bool = False  # whether a key that could do nothing is an error
 
 
 class KeyService:
@@ -90,6 +93,8 @@ class KeyService:
             else:
                 team_id = _check_team(tables, caller, owner, request.team)
                 scope = _check_team_scope(caller, owner, team_id, request.permissions)
+            if request.refuses_useless:
+                _refuse_useless(owner, team_id, scope)
             if tables.keys.count(user_id=owner_id) >= MAX_KEYS_PER_USER:
                 raise invalid_field(
                     "user_id", "has {most} keys; revoke some", most=MAX_KEYS_PER_USER
@@ -140,9 +145,8 @@ def _check_owner(tables: AccountTables, caller: Caller, owner_id: int | None) ->
     owner = _owner(tables, owner_id)
     if owner_id != caller.user_id:
         caller.require_all(owner.permissions, "make a key for this user")
-        for team_id, role in owner.teams.items():
-            if not role.permissions <= _reach_in(caller, team_id):
-                raise ForbiddenError("This user is in a team whose links you cannot reach.")
+        if owner_id is not None:
+            require_teams_within_reach(tables, caller, owner_id)
     return owner
 
 
@@ -183,6 +187,16 @@ def _check_team_scope(
     if not reach.issuperset(scope):
         raise ForbiddenError("A key cannot do more in a team than you can.", field="permissions")
     return scope
+
+
+def _refuse_useless(owner: Caller, team_id: int | None, scope: Sequence[Permission] | None) -> None:
+    possible = held_by(owner) if team_id is None else _reach_in(owner, team_id)
+    if is_useless(possible):
+        raise InvalidError("This key could do nothing. Give its owner a role or a team first.")
+    if scope is not None and is_useless(possible.intersection(scope)):
+        raise invalid_field(
+            "permissions", "must include one that its owner has and that works alone"
+        )
 
 
 def _may_follow_owner(caller: Caller, owner: Caller) -> bool:

@@ -114,6 +114,11 @@ def granted_by(roles: Iterable[Role], names: Collection[str]) -> Permissions:
     return frozenset().union(*(role.permissions for role in roles if role.name in names))
 
 
+def is_useless(permissions: Iterable[Permission]) -> bool:
+    """Return whether these permissions allow no action. Two of them only widen others."""
+    return {Permission.LINKS_READ_ALL, Permission.LINKS_WRITE_ALL}.issuperset(permissions)
+
+
 def may_change_role(caller: Caller, role: Role) -> bool:
     """Return whether the caller may edit or delete the role, so that a page can offer it."""
     return not role.is_built_in and caller.may_all({Permission.ROLES_WRITE, *role.permissions})

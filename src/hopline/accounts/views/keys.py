@@ -1,12 +1,16 @@
 """The console's pages for API keys."""
 
+from collections.abc import Sequence
+from itertools import chain
+
 from fastapi import APIRouter, Response
 
 from hopline.accounts.service.keys import KeyRequest
-from hopline.auth.models import Permission
+from hopline.auth.models import TO_READ_ALL_LINKS, Permission
 from hopline.core.clock import DAY
 from hopline.core.errors import HoplineError, invalid_field
 from hopline.core.records import Paging
+from hopline.links.access import placement_error, team_of_new_link
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.reference import reference_for
 from hopline.web.rendering import local_path
@@ -28,7 +32,10 @@ async def list_keys(
     page = await app.keys.page(caller, Paging(cursor=cursor), only_own=not everyone)
     ids = {key.user_id for key in page.items if key.user_id}
     owners = {user.id: user for user in await app.users.with_ids(caller, ids)} if everyone else {}
-    return viewer.render("keys.html", page=page, everyone=everyone, owners=owners, now=app.clock())
+    teams = {team.id: team.name for team in viewer.teams}
+    return viewer.render(
+        "keys.html", page=page, everyone=everyone, owners=owners, teams=teams, now=app.clock()
+    )
 
 
 @router.get("/new")
@@ -40,15 +47,20 @@ async def new_key(app: ServicesDep, viewer: CurrentViewer, user_id: str | None =
 @router.post("/new")
 async def add_key(app: ServicesDep, viewer: CurrentViewer, user_id: str | None = None) -> Response:
     """Create a key, and show its secret this one time."""
-    form = viewer.form
-    permissions = form.getlist("permissions") if form.text("scope") == "some" else None
     try:
-        request = KeyRequest(form.text("name"), user_id, permissions, _expiry(viewer, app.clock()))
+        request = KeyRequest(
+            viewer.form.text("name"),
+            user_id,
+            _permissions(viewer),
+            _expiry(viewer, app.clock()),
+            team=viewer.form.text("team") or None,
+            refuses_useless=True,
+        )
         key, secret = await once(viewer, lambda: app.keys.add(viewer.caller, request))
     except HoplineError as error:
         return await _form(app, viewer, user_id, error)
     # There is no redirect, because the secret is not stored and must not go into a cookie or a URL.
-    example = reference_for(viewer).first_example()
+    example = await _example(app, viewer, secret)
     return viewer.render("key_made.html", key=key, secret=secret, example=example)
 
 
@@ -64,6 +76,27 @@ async def _form(
     viewer.caller.require(Permission.KEYS_WRITE)
     owner = None if user_id is None else await app.users.get(viewer.caller, user_id)
     return viewer.render("key.html", error, owner=owner, lifetimes=LIFETIMES)
+
+
+def _permissions(viewer: Viewer) -> Sequence[str] | None:
+    """Return the permissions that the form asks for, or None for all of the owner's."""
+    form = viewer.form
+    if form.text("scope") == "read":
+        is_for_all = viewer.caller.may(Permission.LINKS_READ_ALL) and not form.text("team")
+        return TO_READ_ALL_LINKS if is_for_all else [Permission.LINKS_READ]
+    return form.getlist("permissions") if form.text("scope") == "some" else None
+
+
+async def _example(app: Services, viewer: Viewer, secret: str) -> str:
+    """Return a command that succeeds with a new key: it makes a link, or else only reads."""
+    reference = reference_for(viewer)
+    holder = await app.authenticator.identify(secret.encode())
+    domain = (await app.domains.current()).default
+    if holder and not placement_error(holder, team_of_new_link(holder, None), domain):
+        return reference.first_example()
+    path = "/links" if holder and holder.may_somewhere(Permission.LINKS_READ) else "/permissions"
+    routes = chain.from_iterable(reference.routes().values())
+    return next(each.curl for each in routes if each.method == "GET" and each.path.endswith(path))
 
 
 def _expiry(viewer: Viewer, now: float) -> float | None:

@@ -1,11 +1,13 @@
 """The console's pages for roles."""
 
+from collections.abc import Sequence
+
 from fastapi import APIRouter, Response
 
 from hopline.accounts.models import Role
-from hopline.accounts.service.roles import may_change_role
+from hopline.accounts.service.roles import is_useless, may_change_role
 from hopline.auth.models import Permission
-from hopline.core.errors import HoplineError, NotFoundError
+from hopline.core.errors import HoplineError, NotFoundError, invalid_field
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.submissions import once
 from hopline.web.viewer import CurrentViewer, Viewer
@@ -14,6 +16,8 @@ router = APIRouter(prefix="/roles", include_in_schema=False)
 
 # No role's name starts with a hyphen, but a role may be called "new".
 NEW_ROLE_PATH = "/-/new"
+
+_READ_ONLY = [permission for permission in Permission if ":read" in permission]
 
 
 @router.get("")
@@ -31,11 +35,14 @@ async def new_role(app: ServicesDep, viewer: CurrentViewer) -> Response:
 @router.post(NEW_ROLE_PATH)
 async def add_role(app: ServicesDep, viewer: CurrentViewer) -> Response:
     name, permissions = viewer.form.text("name").strip(), viewer.form.getlist("permissions")
+    if viewer.form.text("scope") == "read":
+        permissions = list(filter(viewer.caller.may, _READ_ONLY))
     try:
-        await once(viewer, lambda: app.roles.add(viewer.caller, name, permissions))
+        _require_some(viewer, permissions)
+        role = await once(viewer, lambda: app.roles.add(viewer.caller, name, permissions))
     except HoplineError as error:
         return await _page(app, viewer, error=error)
-    return viewer.redirect("/roles", viewer.gettext("Added %(name)s.", name=name))
+    return _back_to_roles(viewer, role, viewer.gettext("Added %(name)s.", name=name))
 
 
 @router.get("/{name}")
@@ -48,10 +55,11 @@ async def edit_role(app: ServicesDep, viewer: CurrentViewer, name: str) -> Respo
     old = await _role_of_form(app, viewer, name)
     try:
         permissions = viewer.form.merge_checkboxes("permissions", old.permissions)
-        await app.roles.edit(viewer.caller, name, permissions)
+        _require_some(viewer, permissions)
+        role = await app.roles.edit(viewer.caller, name, permissions)
     except HoplineError as error:
         return await _page(app, viewer, name, error)
-    return viewer.redirect("/roles", viewer.gettext("Saved %(name)s.", name=name))
+    return _back_to_roles(viewer, role, viewer.gettext("Saved %(name)s.", name=name))
 
 
 @router.post("/{name}/delete")
@@ -62,6 +70,22 @@ async def delete_role(app: ServicesDep, viewer: CurrentViewer, name: str) -> Res
     except HoplineError as error:
         return await _page(app, viewer, name, error)
     return viewer.redirect("/roles", viewer.gettext("The role is deleted."))
+
+
+def _require_some(viewer: Viewer, permissions: Sequence[str]) -> None:
+    """Refuse a role without permissions. The API accepts one, with a warning."""
+    viewer.caller.require(Permission.ROLES_WRITE)
+    if not permissions:
+        raise invalid_field("permissions", "must have at least one box ticked")
+
+
+def _back_to_roles(viewer: Viewer, role: Role, flash: str) -> Response:
+    if is_useless(role.permissions):
+        flash = viewer.gettext(
+            "Saved %(name)s. It allows nothing by itself, and only widens a user's other roles.",
+            name=role.name,
+        )
+    return viewer.redirect("/roles", flash)
 
 
 async def _role_of_form(app: Services, viewer: Viewer, name: str) -> Role:

@@ -61,7 +61,9 @@ class FeedView(TypedDict):
 @router.post("/blocks", status_code=201)
 async def add_block(app: ServicesDep, caller: CurrentCaller, block: NewBlock) -> BlockView:
     """Block a target. New links to it are refused, and existing ones stop. Needs `blocks:write`."""
-    return _view(await app.blocks.add(caller, block))
+    added = await app.blocks.add(caller, block)
+    await app.reports.close_covered(caller, [added])
+    return _view(added)
 
 
 @router.get("/blocks")
@@ -81,7 +83,9 @@ async def edit_block(
     app: ServicesDep, caller: CurrentCaller, block_id: str, changes: BlockChanges
 ) -> BlockView:
     """Change the fields that are sent. Needs `blocks:write`."""
-    return _view(await app.blocks.edit(caller, block_id, changes))
+    edited = await app.blocks.edit(caller, block_id, changes)
+    await app.reports.close_covered(caller, [edited])
+    return _view(edited)
 
 
 @router.delete("/blocks/{block_id}", status_code=204)

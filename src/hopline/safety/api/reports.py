@@ -38,7 +38,8 @@ class ReportView(TypedDict):
     link_id: str
     short_url: str
     targets: Annotated[
-        tuple[str, ...], Field(description="Where the link led when it was reported.")
+        tuple[str, ...],
+        Field(description="Where the link led when it was reported. Empty if it is erased."),
     ]
     current_targets: Annotated[
         tuple[str, ...], Field(description="Where the link leads now. Empty if it is deleted.")

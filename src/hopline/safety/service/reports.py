@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import ada_url
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from hopline.audit.models import audit_entry
@@ -22,6 +24,7 @@ from hopline.links.resolution import resolve
 from hopline.links.service.edit import LinkEditService
 from hopline.links.store.links import LinkStore
 from hopline.ratelimit.limiter import AddressLimit, Limiter
+from hopline.safety.blocklist import Blocklist
 from hopline.safety.models import (
     MAX_DETAILS_LENGTH,
     AbuseReport,
@@ -41,6 +44,7 @@ CROWDED = 1000
 MAX_ALIKE_WHEN_CROWDED = 20
 # For this long, a form that is sent again is recognised as a repeat.
 REPEAT_TIME = 7 * DAY
+_REPORTS_IN_A_COMMIT = 100
 
 
 class AbuseReportIntake:
@@ -129,6 +133,10 @@ class ModerationCase(Record, frozen=True):
     def current_targets(self) -> tuple[str, ...]:
         return self.link.options.targets if self.link else ()
 
+    @property
+    def team_id(self) -> int | None:
+        return self.link.team_id if self.link else None
+
 
 class ReportService:
     """Lets moderators read abuse reports, and close them by blocking or dismissing."""
@@ -176,12 +184,38 @@ class ReportService:
         if escaped:
             await self._editor.disable_reported(caller, escaped)
         # The report is closed last, so that a crash on the way leaves the report in the queue.
-        return await self._close_as_blocked(caller, report_id, targets), escaped is not None
+        case = await self._close_as_blocked(caller, report_id, targets)
+        await self.close_covered(caller, [_block_on(kind, target) for target in targets])
+        return case, escaped is not None
+
+    @in_thread
+    def close_covered(self, caller: Caller, blocks: Sequence[Block]) -> None:
+        """Close the open reports that these blocks settle, if the caller may close reports.
+
+        A report stays open if one of its targets is not covered, since that may be the harmful one,
+        or if its link has been edited and still works.
+        """
+        if not caller.may(Permission.REPORTS_WRITE):
+            return
+        blocklist = Blocklist(0, [block for block in blocks if block.enabled], {}, ())
+        is_blocked = partial(blocklist.find, now=self._clock())
+        with self._store.reading() as tables:
+            waiting = tables.reports.all(status=Status.OPEN)
+        covered = [each for each in waiting if each.targets and all(map(is_blocked, each.targets))]
+        for reports in chunked(covered, _REPORTS_IN_A_COMMIT):
+            cases = self._cases(reports)
+            with self._store.writing() as tables:
+                for case in cases:
+                    is_stopped = case.link is None or any(map(is_blocked, case.current_targets))
+                    report = tables.reports.first(id=case.id, status=Status.OPEN)
+                    if report and is_stopped:
+                        self._close(tables, caller, report, Status.BLOCKED, case.team_id)
 
     @in_thread
     def dismiss(self, caller: Caller, report_id: str) -> ModerationCase:
         """Close a report without changing its link. One that led to a block cannot be dismissed."""
         caller.require(Permission.REPORTS_WRITE)
+        team_id = self._case(report_id).team_id
         with self._store.writing() as tables:
             report = with_id(tables.reports, report_id, "report")
             if report.status is Status.BLOCKED:
@@ -189,7 +223,7 @@ class ReportService:
                     "This report led to a block. To undo that, remove the block.",
                     code="report_closed",
                 )
-            self._close(tables, caller, report, Status.DISMISSED)
+            self._close(tables, caller, report, Status.DISMISSED, team_id)
         return self._case(report_id)
 
     def _case(self, report_id: str) -> ModerationCase:
@@ -209,6 +243,11 @@ class ReportService:
         """Store blocks for the chosen targets, and return those targets."""
         case = self._case(report_id)
         targets = [*(case.report.targets if url is None else [url]), *also]
+        if not case.report.targets:
+            raise ConflictError(
+                "This link has been erased, so there is nothing to block. Dismiss the report.",
+                code="link_erased",
+            )
         if not {*case.report.targets, *case.current_targets}.issuperset(targets):
             raise invalid_field("url", "must be one of the report's or the link's current targets")
         with self._store.writing() as tables:
@@ -221,8 +260,7 @@ class ReportService:
     ) -> None:
         """Add a block for the target, or switch an existing one back on."""
         now = self._clock()
-        value = canonical_url(target)[0] if kind is BlockKind.DOMAIN else target
-        block = validate_block(Block(NEW, kind, value, "", remark, True, now), {})
+        block = replace(_block_on(kind, target), remark=remark, created_at=now)
         if (old := tables.blocks.first(kind=kind, canonical=block.canonical)) is None:
             save_block(tables, caller, None, block, now)
         elif not old.enabled:
@@ -233,21 +271,27 @@ class ReportService:
         self, caller: Caller, report_id: str, targets: Sequence[str]
     ) -> ModerationCase:
         """Close the report, and the link's other open ones that name any of the targets."""
+        team_id = self._case(report_id).team_id
         with self._store.writing() as tables:
             report = with_id(tables.reports, report_id, "report")
             for other in tables.reports.all(link_id=report.link_id, status=Status.OPEN):
                 if other.id != report.id and not set(targets).isdisjoint(other.targets):
-                    self._close(tables, caller, other, Status.BLOCKED)
-            self._close(tables, caller, report, Status.BLOCKED)
+                    self._close(tables, caller, other, Status.BLOCKED, team_id)
+            self._close(tables, caller, report, Status.BLOCKED, team_id)
         return self._case(report_id)
 
     def _close(
-        self, tables: SafetyTables, caller: Caller, old: AbuseReport, status: Status
+        self,
+        tables: SafetyTables,
+        caller: Caller,
+        old: AbuseReport,
+        status: Status,
+        team_id: int | None,
     ) -> None:
         new = replace(old, status=status)
         tables.reports.put(new)
         subject = (old.id, old.short_url)
-        tables.audit.add(audit_entry(caller, self._clock(), "report", subject, old, new))
+        tables.audit.add(audit_entry(caller, self._clock(), "report", subject, old, new, team_id))
 
 
 def prune_closed_reports(store: SafetyStore, before: float, limit: int) -> bool:
@@ -257,6 +301,12 @@ def prune_closed_reports(store: SafetyStore, before: float, limit: int) -> bool:
             tables.reports.prune("created_at", before, limit, status=status)
             for status in (Status.BLOCKED, Status.DISMISSED)
         ]
+
+
+def _block_on(kind: BlockKind, target: str) -> Block:
+    """Return a block of this kind that covers a target. It has neither a remark nor a time yet."""
+    value = canonical_url(target)[0] if kind is BlockKind.DOMAIN else target
+    return validate_block(Block(NEW, kind, value, "", None, True, 0), {})
 
 
 def _is_well_known(tables: SafetyTables, report: AbuseReport) -> bool:

@@ -2,9 +2,13 @@
 
 from fastapi import APIRouter, Response
 
+from hopline.auth.models import Permission
 from hopline.core.errors import HoplineError
 from hopline.core.records import Paging
 from hopline.core.urls import check_typed_url
+from hopline.safety.models import BlockKind
+from hopline.safety.service.blocks import check_value
+from hopline.safety.suffixes import is_shared_ending
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form
 from hopline.web.rendering import local_path
@@ -24,9 +28,12 @@ async def list_blocks(
 @router.post("")
 async def add_block(app: ServicesDep, viewer: CurrentViewer) -> Response:
     try:
+        if question := _question(viewer, "/blocks"):
+            return question
         block = await once(viewer, lambda: app.blocks.add(viewer.caller, _changes(viewer.form)))
     except HoplineError as error:
         return await _list(app, viewer, error=error)
+    await app.reports.close_covered(viewer.caller, [block])
     return viewer.redirect("/blocks", viewer.gettext("Blocked %(name)s.", name=block.value))
 
 
@@ -39,9 +46,12 @@ async def show_block(app: ServicesDep, viewer: CurrentViewer, block_id: str) -> 
 async def edit_block(app: ServicesDep, viewer: CurrentViewer, block_id: str) -> Response:
     block = await app.blocks.get(viewer.caller, block_id)
     try:
+        if question := _question(viewer, f"/blocks/{block.id}"):
+            return question
         block = await app.blocks.edit(viewer.caller, block_id, _changes(viewer.form))
     except HoplineError as error:
         return viewer.render("block.html", error, block=block)
+    await app.reports.close_covered(viewer.caller, [block])
     return viewer.redirect("/blocks", viewer.gettext("Saved %(name)s.", name=block.value))
 
 
@@ -49,6 +59,7 @@ async def edit_block(app: ServicesDep, viewer: CurrentViewer, block_id: str) -> 
 async def switch_block(app: ServicesDep, viewer: CurrentViewer, block_id: str) -> Response:
     """Switch a block on or off."""
     block = await app.blocks.edit(viewer.caller, block_id, {"enabled": "on" in viewer.form})
+    await app.reports.close_covered(viewer.caller, [block])
     if block.enabled:
         flash = viewer.gettext("Blocked %(name)s.", name=block.value)
     else:
@@ -72,6 +83,19 @@ async def _list(
     page = await app.blocks.page(viewer.caller, Paging(cursor=cursor), text)
     feeds = await app.blocks.feeds(viewer.caller)
     return viewer.render("blocks.html", error, page=page, feeds=feeds, q=text)
+
+
+def _question(viewer: Viewer, path: str) -> Response | None:
+    """Return a page that asks before a form at `path` blocks a whole ending, such as `com`."""
+    form = viewer.form
+    viewer.caller.require(Permission.BLOCKS_WRITE)
+    is_changed = {"kind", "value"} & _changes(form).keys()
+    if "confirmed" in form or not is_changed or form.text("kind") != BlockKind.DOMAIN:
+        return None
+    host, _ = check_value(BlockKind.DOMAIN, form.text("value"))
+    if not is_shared_ending(host):
+        return None
+    return viewer.render("block_question.html", path=path, suffix=host)
 
 
 def _changes(form: Form) -> dict[str, str]:

@@ -24,7 +24,8 @@ async def list_reports(
     caller = viewer.caller
     page = await app.reports.page(caller, Paging(cursor=cursor), status)
     ids = {case.report.link_id for case in page.items}
-    links = await app.link_reader.with_ids(caller, ids) if caller.may(Permission.LINKS_READ) else []
+    may_read = caller.may_somewhere(Permission.LINKS_READ)
+    links = await app.link_reader.with_ids(caller, ids) if may_read else []
     paths = {link.id: link_path(link, app.domains.registry) for link in links}
     return viewer.render("reports.html", page=page, status=status, link_paths=paths)
 
