@@ -62,6 +62,7 @@ from hopline.web.deps import Services
 from hopline.wiring.backends import Backends, hot_rules, open_backends
 from hopline.wiring.backups import build_snapshots
 from hopline.wiring.child import SUPERVISOR_ID, ChildConfig
+from hopline.wiring.clicks import build_selector
 from hopline.wiring.links import LinkServices, link_services
 from hopline.wiring.metrics import open_metrics, read_proxies, reporting
 from hopline.wiring.resources import (
@@ -154,6 +155,7 @@ def _services(
 ) -> Services:
     folder, accounts, secrets = DataFolder(settings.data), backends.accounts, backends.secrets
     clicks, enricher = backends.clicks.storage, backends.clicks.import_enricher
+    selector = build_selector(clicks, backends.database, links.reader, clock)
     totals = None if clicks.is_shared else backends.links
     admin_key = settings.admin_key.get_secret_value() if settings.admin_key else ""
     has_locations = bool(settings.geoip_file or settings.country_header)
@@ -203,9 +205,11 @@ def _services(
         domains=links.domains,
         blocks=BlockService(backends.safety, clock),
         reports=ReportService(backends.safety, backends.links, links.editor, clock),
-        stats=StatsService(clicks.reader, backends.clicks.live, links.reader, has_locations, clock),
-        click_lister=ClickLister(clicks.reader, links.reader),
-        visits=ShlinkVisitTotals(clicks.reader, links.reader, links.browser),
+        stats=StatsService(
+            clicks.reader, backends.clicks.live, selector, links.reader, has_locations, clock
+        ),
+        click_lister=ClickLister(clicks.reader, selector, links.reader),
+        visits=ShlinkVisitTotals(clicks.reader, selector, links.reader, links.browser),
         click_importer=ClickImporter(
             clicks.store,
             clicks.reader,
