@@ -3,9 +3,13 @@ from contextlib import closing
 import pytest
 
 from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.eraser import ClickHouseEraser
+from hopline.clicks.clickhouse.mirror import ClickHouseMirror
 from hopline.clicks.clickhouse.reader import ClickHouseClickReader
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 from hopline.clicks.duckdb.database import DuckDbFile
+from hopline.clicks.duckdb.eraser import DuckDbEraser
+from hopline.clicks.duckdb.mirror import DuckDbMirror
 from hopline.clicks.duckdb.reader import DuckDbClickReader
 from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.clicks.enrichment import Enricher
@@ -61,6 +65,18 @@ def store(engine, storage, clock):
 @pytest.fixture
 def reader(engine, storage):
     return ClickHouseClickReader(storage) if engine == "clickhouse" else DuckDbClickReader(storage)
+
+
+@pytest.fixture
+def mirror_store(engine, storage, store):
+    return ClickHouseMirror(storage) if engine == "clickhouse" else DuckDbMirror(storage, store)
+
+
+@pytest.fixture
+def eraser(engine, storage, store, clock):
+    if engine == "clickhouse":
+        return ClickHouseEraser(storage, clock)
+    return DuckDbEraser(storage, store)
 
 
 @pytest.fixture

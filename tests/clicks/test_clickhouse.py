@@ -10,7 +10,15 @@ from traceback import format_exception
 import pytest
 
 from hopline.clicks.clickhouse import writer
-from hopline.clicks.clickhouse.database import CLICKS, FORMAT_VIEW, ClickHouse, ClickOrigin
+from hopline.clicks.clickhouse.database import (
+    CLICKS,
+    ERASED_LINKS,
+    FORMAT_VIEW,
+    MIRROR_PROGRESS,
+    MIRRORED_LINKS,
+    ClickHouse,
+    ClickOrigin,
+)
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 from hopline.clicks.models import ClickFilter
 from hopline.core.clock import DAY, HOUR
@@ -75,6 +83,18 @@ def clicks_of(reader):
 
 def kill():
     raise KilledError
+
+
+def test_a_database_in_the_first_format_gains_the_mirror_and_keeps_its_clicks(
+    server, store, reader, mirror_store, enriched
+):
+    store.add([enriched(click())])
+    for table in (MIRRORED_LINKS, ERASED_LINKS, MIRROR_PROGRESS):
+        server.run(f"DROP TABLE {table} SYNC")
+    server.run(f"CREATE OR REPLACE VIEW {FORMAT_VIEW} AS SELECT 1 AS format")
+    server.close()
+    assert (reader.count(ClickFilter()), mirror_store.progress()) == (1, None)
+    assert server.rows(f"SELECT format FROM {FORMAT_VIEW}") == [(2,)]
 
 
 def test_a_worker_killed_at_any_step_is_made_good_by_another(

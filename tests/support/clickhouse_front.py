@@ -69,12 +69,16 @@ class Front(BaseHTTPRequestHandler):
         return self.rfile.read(length + len(b"\r\n"))[:length]
 
     def _answer(self, engine, options, body):
-        apply_options(engine, options)
+        rows = None
         if boundary := self.headers.get_boundary():
-            rows = body.partition(b"\r\n\r\n")[2].removesuffix(f"\r\n--{boundary}--\r\n".encode())
+            # A form holds the external table, and the query and its parameters if those are long.
+            fields, body = dict(form_fields(body, boundary)), b""
+            rows = fields.pop("given", None)
+            options |= {name: value.decode() for name, value in fields.items()}
+        apply_options(engine, options)
+        if rows is not None:
             engine.query(f"CREATE TEMPORARY TABLE given ({options['given_structure']})")
             insert(engine, "INSERT INTO given", options["given_format"], rows)
-            body = b""
         if "query" in options:
             body = options["query"].encode() + b"\n" + body
         if found := INSERT_WITH_DATA.fullmatch(body):
@@ -88,6 +92,13 @@ class Front(BaseHTTPRequestHandler):
             if name.startswith("param_")
         }
         return engine.query(query, form[1] if form else "TSV", params=parameters).bytes()
+
+
+def form_fields(body, boundary):
+    """Yield the name and the bytes of each part of a multipart form."""
+    for part in body.split(f"--{boundary}".encode())[1:-1]:
+        head, _, content = part.partition(b"\r\n\r\n")
+        yield re.search(rb' name="(\w+)"', head)[1].decode(), content.removesuffix(b"\r\n")
 
 
 def apply_options(engine, options):

@@ -12,7 +12,16 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from hopline.cli.options import Data, Domain, Json, LinkName, local_zone, parse_time_in, parse_zone
+from hopline.cli.options import (
+    Data,
+    Domain,
+    Json,
+    LinkName,
+    TeamFilter,
+    local_zone,
+    parse_time_in,
+    parse_zone,
+)
 from hopline.cli.output import Record, given, has_unicode, warn
 from hopline.clicks.periods import Interval
 from hopline.core.errors import HoplineError
@@ -138,6 +147,7 @@ def stats(
         list[str] | None,
         typer.Option("--tag", metavar="TAG", help="Only links with this tag. May be repeated."),
     ] = None,
+    team: TeamFilter = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="The start, which is included.")
     ] = None,
@@ -177,18 +187,20 @@ def stats(
       hopline stats
       hopline stats launch --from 2030-01-01 --tz Asia/Shanghai
       hopline stats --tag spring --country DE --json
+      hopline stats --team Marketing
     """
     from hopline.cli.client import connect
+    from hopline.cli.team_names import team_parameter
 
-    if tags and code is not None:
-        raise typer.BadParameter("--tag cannot go with a code")
+    if code is not None and (tags or team):
+        raise typer.BadParameter(f"{'--tag' if tags else '--team'} cannot go with a code")
     name = None if code is None else LinkName.parse(code, domain)
     times = {"from": start and parse_time_in(zone, start), "to": end and parse_time_in(zone, end)}
     filters = {"referrer": referrer, "country": country, "region": region, "browser": browser}
     filters |= {"os": system, "device": device, "domain": domain}
     options = {"tag": tags, "tz": str(zone or local_zone()), "interval": interval}
-    query = given((times | filters | options).items())
     with connect(data) as api:
+        query = given((times | filters | options | {"team": team_parameter(api, team)}).items())
         fetch = partial(name.read, api, "/stats") if name else partial(api.call, "GET", "/stats")
         report = fetch(query=query)
         if not (as_json or interval) and 0 < len(report["series"]) <= FEW_DAYS:

@@ -64,7 +64,7 @@ class LiveCounts:
 
         The filter's own range of time is ignored.
         """
-        is_counted = not click_filter.filters and click_filter.arm is None
+        is_counted = not (click_filter.filters or click_filter.labels) and click_filter.arm is None
         if not is_counted or len(click_filter.link_ids or ()) > MAX_LINKS or self._breaker.is_open:
             return None
         try:

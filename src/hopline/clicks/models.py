@@ -4,9 +4,11 @@ Clicks travel in batches and are laid out in columns, so that most work is done 
 or each distinct value, and not once for each click.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import compress
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID, uuid4
@@ -73,6 +75,10 @@ class DictColumn(msgspec.Struct, Generic[Value], frozen=True, array_like=True):
         """Iterate over the value of each row."""
         return map(self.values.__getitem__, self.indexes)
 
+    def only(self, are_kept: Sequence[bool]) -> "DictColumn[Value]":
+        """Return some of the rows, without the values that only the others had."""
+        return DictColumn.of(list(compress(self.rows(), are_kept)))
+
 
 class Batch(msgspec.Struct, frozen=True, tag_field="format", tag=BATCH_FORMAT):
     """The raw clicks that an edge collected in one interval, under a random id.
@@ -107,6 +113,21 @@ class Batch(msgspec.Struct, frozen=True, tag_field="format", tag=BATCH_FORMAT):
             _truncated_column(countries),
         )
         return cls(uuid4(), times, link_ids, addresses, *headers, arms)
+
+    def without(self, link_ids: Set[int]) -> "Batch | None":
+        """Return the batch without the clicks of these links, or None if no click is left."""
+        if not any(kept := [link_id not in link_ids for link_id in self.link_ids]):
+            return None
+        return Batch(
+            self.id,
+            list(compress(self.times, kept)),
+            list(compress(self.link_ids, kept)),
+            list(compress(self.addresses, kept)),
+            self.user_agents.only(kept),
+            self.referrers.only(kept),
+            self.countries.only(kept),
+            list(compress(self.arms, kept)),
+        )
 
     def encode(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -163,6 +184,20 @@ class EnrichedBatch:
     places: DictColumn[Location]
     arms: list[int]
 
+    def without(self, link_ids: Set[int]) -> "EnrichedBatch":
+        """Return the batch without the clicks of these links, which may leave it empty."""
+        kept = [link_id not in link_ids for link_id in self.link_ids]
+        return EnrichedBatch(
+            self.id,
+            list(compress(self.times, kept)),
+            list(compress(self.link_ids, kept)),
+            array("q", compress(array("q", self.visitors), kept)).tobytes(),
+            self.agents.only(kept),
+            self.referrers.only(kept),
+            self.places.only(kept),
+            list(compress(self.arms, kept)),
+        )
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -183,6 +218,13 @@ class Dimension(StrEnum):
     DEVICE = "device"
 
 
+class LabelFilter(NamedTuple):
+    """Selects the links that have, in a generation of the mirror, one label of each choice."""
+
+    generation: int
+    choices: Sequence[Sequence[str]]  # at least one
+
+
 @dataclass(frozen=True)
 class ClickFilter:
     """The clicks that a query covers. None means no restriction, and `end` is exclusive."""
@@ -192,6 +234,13 @@ class ClickFilter:
     end: float | None = None
     filters: Mapping[Dimension, str] = field(default_factory=dict)  # compared ignoring case
     arm: int | None = None  # the id of a variant
+    labels: LabelFilter | None = None  # selects the links, in place of `link_ids`
+    # A filter for all links leaves these out, besides the erased links that the store knows of.
+    erased_ids: Sequence[int] = ()
+
+    @property
+    def is_all_links(self) -> bool:
+        return self.link_ids is None and self.labels is None
 
     @property
     def is_one_link(self) -> bool:

@@ -98,6 +98,16 @@ class ClickStore(Protocol):
         """
 
 
+class ClickEraser(Protocol):
+    """Removes what the click store holds about the links that its mirror lists as erased."""
+
+    def due(self) -> Sequence[int]:
+        """Return the ids of the links that wait for a sweep, as many as one sweep can take."""
+
+    def erase(self, link_ids: Sequence[int]) -> None:
+        """Sweep the store for these links. After a failure they are still due."""
+
+
 class ClickReader(Protocol):
     """The reading side of the click store.
 

@@ -3,13 +3,16 @@
 import sqlite3
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from hopline.core.errors import UnavailableError
 from hopline.storage.files import FileWatch
 
 LOCK_TIMEOUT = 5.0  # seconds
+# Writers wait during `scrub`, so these keep it well below their timeout.
+SCRUB_LOCK_TIMEOUT = 0.5
+MAX_REBUILT_BYTES = 64 << 20
 
 
 def files_of(path: Path) -> list[Path]:
@@ -28,12 +31,40 @@ def connect(path: Path, *pragmas: str, may_create: bool = True) -> sqlite3.Conne
     )
     try:
         _use_wal(connection)
+        # Visitors' addresses and erased links must not linger in free pages.
+        connection.execute("PRAGMA secure_delete = ON")
         for pragma in pragmas:
             connection.execute(f"PRAGMA {pragma}")
     except sqlite3.Error:
         connection.close()
         raise
     return connection
+
+
+def scrub(path: Path) -> None:
+    """Remove what is left of deleted rows from a database's files, while others use it.
+
+    SQLite overwrites a deleted row, but the write-ahead log still has the page as it was. A page
+    from which the row was once moved can have a copy in its unused space too. Only rebuilding the
+    file removes that, which is done if the file is small.
+
+    Raises `UnavailableError` if a long read, such as a backup's, keeps the log from being emptied.
+    """
+    timeout = f"busy_timeout = {SCRUB_LOCK_TIMEOUT * 1000:.0f}"
+    try:
+        with closing(connect(path, timeout, "synchronous = FULL", may_create=False)) as connection:
+            _empty_log(connection)
+            if path.stat().st_size <= MAX_REBUILT_BYTES:
+                connection.execute("VACUUM")
+                _empty_log(connection)
+    except (sqlite3.Error, OSError) as error:
+        raise UnavailableError.because(f"cannot clear deleted rows from {path}: {error}") from error
+
+
+def _empty_log(connection: sqlite3.Connection) -> None:
+    [(is_blocked, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    if is_blocked:
+        raise sqlite3.OperationalError("its write-ahead log is in use")
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

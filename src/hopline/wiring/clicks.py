@@ -5,10 +5,14 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hopline.changefeed.store import ChangeFeed
 from hopline.clicks.enrichment import Enricher
 from hopline.clicks.jobs import Ingestion, Watcher
 from hopline.clicks.live import LiveCounts
-from hopline.clicks.ports import ClickReader, ClickStore
+from hopline.clicks.mirror.follower import Mirror
+from hopline.clicks.mirror.ports import MirrorStore
+from hopline.clicks.mirror.store import MirrorSource
+from hopline.clicks.ports import ClickEraser, ClickReader, ClickStore
 from hopline.clicks.queue.backlog import ClickBacklog
 from hopline.clicks.queue.spool import Spool
 from hopline.core.clock import Clock
@@ -39,6 +43,8 @@ class ClickStorage:
     name: str
     store: ClickStore
     reader: ClickReader
+    mirror: MirrorStore
+    eraser: ClickEraser
     open: Callable[[], None]
     is_shared: bool  # True for a server that any process can use, False for one process's file.
     snapshots: "DuckDbSnapshots | None" = None
@@ -101,6 +107,8 @@ def open_click_storage(
 @contextmanager
 def _duckdb(settings: Settings, clock: Clock) -> Iterator[ClickStorage]:
     from hopline.clicks.duckdb.database import DuckDbFile
+    from hopline.clicks.duckdb.eraser import DuckDbEraser
+    from hopline.clicks.duckdb.mirror import DuckDbMirror
     from hopline.clicks.duckdb.reader import DuckDbClickReader
     from hopline.clicks.duckdb.writer import DuckDbClickStore, DuckDbSnapshots
 
@@ -112,6 +120,8 @@ def _duckdb(settings: Settings, clock: Clock) -> Iterator[ClickStorage]:
             str(path),
             store,
             reader,
+            DuckDbMirror(file, store),
+            DuckDbEraser(file, store),
             file.open,
             is_shared=False,
             snapshots=snapshots,
@@ -123,12 +133,22 @@ def _duckdb(settings: Settings, clock: Clock) -> Iterator[ClickStorage]:
 def _clickhouse(url: ServiceUrl, installation: str, clock: Clock) -> Iterator[ClickStorage]:
     require_extra("clickhouse")
     from hopline.clicks.clickhouse.database import ClickHouse
+    from hopline.clicks.clickhouse.eraser import ClickHouseEraser
+    from hopline.clicks.clickhouse.mirror import ClickHouseMirror
     from hopline.clicks.clickhouse.reader import ClickHouseClickReader
     from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 
     with closing(ClickHouse(url, installation)) as server:
         store, reader = ClickHouseClickStore(server, clock), ClickHouseClickReader(server)
-        yield ClickStorage(f"ClickHouse at {url}", store, reader, server.open, is_shared=True)
+        mirror, eraser = ClickHouseMirror(server), ClickHouseEraser(server, clock)
+        yield ClickStorage(
+            f"ClickHouse at {url}", store, reader, mirror, eraser, server.open, is_shared=True
+        )
+
+
+def build_mirror(storage: ClickStorage, database: Database, clock: Clock) -> Mirror:
+    """Build the object that keeps a click store's mirror in step with a links database."""
+    return Mirror(storage.mirror, MirrorSource(database), ChangeFeed(database), clock)
 
 
 def require_click_file(settings: Settings, database: Database | None) -> None:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from hopline.cache.jobs import RedisCacheSync
 from hopline.cache.service import Sources
@@ -14,7 +15,9 @@ from hopline.cdn.jobs import Purger
 from hopline.changefeed.follower import ChangeNotifier
 from hopline.changefeed.jobs import FeedPruner
 from hopline.changefeed.store import ChangeFeed
+from hopline.clicks.erasure import Erasing
 from hopline.clicks.jobs import ClickJobs, ClickUpkeep
+from hopline.clicks.mirror.follower import Mirror
 from hopline.core.clock import Clock
 from hopline.core.clock_guard import ClockGuard
 from hopline.core.errors import SetupError, UnavailableError
@@ -27,6 +30,7 @@ from hopline.metrics.models import Readings, Source
 from hopline.safety.jobs import Rechecker, ThreatFeedUpdater
 from hopline.safety.retention import Retention
 from hopline.settings import Settings
+from hopline.storage import sqlite
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.installation import SqlClockNotes, SqlLeases
 from hopline.storage.jobs import SecretPruner
@@ -40,7 +44,7 @@ from hopline.wiring.backends import (
     open_backends,
 )
 from hopline.wiring.child import ChildConfig
-from hopline.wiring.clicks import require_click_file
+from hopline.wiring.clicks import build_mirror, require_click_file
 from hopline.wiring.metrics import reporting
 from hopline.wiring.resources import open_sources, startup_errors
 
@@ -64,6 +68,8 @@ class Worker:
     clock_guard: ClockGuard
     click_jobs: ClickJobs
     click_upkeep: ClickUpkeep
+    mirror: Mirror
+    erasing: Erasing
     ranking: Ranking
     prewarmer: Prewarmer | None
     archiving: Archiving
@@ -174,9 +180,11 @@ class Worker:
         store: Job = self.click_jobs.store_clicks
         totals: Job = self.click_jobs.copy_totals
         finish: Job = self.click_jobs.finish
+        mirror: Job = self.mirror.mirror_links
+        erase: Job = self.erasing.erase_clicks
         if leadership := self.leadership:
             if self.backends.clicks.storage.is_shared:
-                totals = leadership.only_leading(totals)
+                totals, mirror, erase = map(leadership.only_leading, (totals, mirror, erase))
             elif self.settings.broker_url:
                 # If another worker took the lease during an outage, its file now gets the clicks.
                 store, totals, finish = map(leadership.only_leading, (store, totals, finish))
@@ -185,10 +193,10 @@ class Worker:
         # Every worker runs these, because there is no leader while the links database is down.
         local_jobs += [self.click_upkeep.arrange_clicks, self._watch_files]
         remote_jobs += [self.rechecker.recheck_links] if self.rechecker else []
-        # At a stop, the last clicks are stored before the wait for `copy_totals`, which may be
-        # slow. A job that calls an outside service is waited for only briefly.
-        with repeating(totals):
-            with repeating(store, *local_jobs), repeating(*remote_jobs, patience=1):
+        # At a stop, the last clicks are stored before the wait for `copy_totals` or a sweep, which
+        # may be slow. A job that calls an outside service is waited for only briefly.
+        with repeating(totals, erase):
+            with repeating(store, mirror, *local_jobs), repeating(*remote_jobs, patience=1):
                 yield
             run_once(finish)
         if leadership:
@@ -228,6 +236,10 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
             clock_guard,
         ),
         click_upkeep=ClickUpkeep(clicks.storage.store, settings.click_retention, clock),
+        mirror=build_mirror(clicks.storage, backends.database, clock),
+        erasing=Erasing(
+            clicks.storage.eraser, clicks.spool, partial(_scrub_links, settings), clock
+        ),
         ranking=Ranking(backends.hot, links, hot_rules(settings), clock),
         prewarmer=build_prewarmer(settings, backends.cdn, backends.database),
         archiving=Archiving(links, settings.archive_after, clock),
@@ -239,6 +251,12 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
         rechecker=rechecker,
         purgers=build_purgers(backends.cdn, backends.database, clock),
     )
+
+
+def _scrub_links(settings: Settings) -> None:
+    """Clear deleted rows from `links.db`. A database server reuses their space by itself."""
+    if not settings.database_url:
+        sqlite.scrub(DataFolder(settings.data).links)
 
 
 def _leadership(settings: Settings, leases: SqlLeases, clock: Clock) -> Leadership | None:

@@ -3,7 +3,10 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from hopline.changefeed.models import FeedPosition
 from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.eraser import LINK_OF_ROW
+from hopline.clicks.mirror.models import MirrorProgress
 from hopline.clicks.models import ClickFilter
 from hopline.core.clock import DAY
 from hopline.core.errors import SetupError
@@ -199,3 +202,23 @@ async def test_the_spool_follows_after_a_late_edit_that_made_no_link(
         outcomes = copy(old, clock, **targets)
         assert [text.partition(":")[0] for text in outcomes.values()] == ["NOT EQUAL", "equal"]
         assert (await send(api, "GET", "/stats"))["clicks"] == 1
+
+
+@pytest.mark.parametrize("side", ["source", "target"])
+def test_a_link_that_one_side_has_erased_is_erased_in_the_target_for_good(
+    old, clock, clicks_in, clickhouse_url, side
+):
+    target = {"clickhouse_url": clickhouse_url}
+    with clicks_in() as clicks:
+        imported = clicks.import_enricher.enrich(batch(click(1), click(2)))
+        clicks.storage.store.add_imported(imported, [1, 2])
+    copy(old, clock, **target)
+    with clicks_in(**(target if side == "target" else {})) as clicks:
+        clicks.storage.mirror.save(MirrorProgress(1, FeedPosition(1, NOON)), erased_ids=[1])
+        clicks.storage.eraser.erase([1])
+    assert copy(old, clock, **target) == {"clicks": "equal: 2 rows compared, 0 written"}
+    with clicks_in(**target) as clicks:
+        if due := clicks.storage.eraser.due():
+            clicks.storage.eraser.erase(due)
+    with closing(ClickHouse(settings_of(old, **target).clickhouse_url)) as server:
+        assert server.rows(f"SELECT {LINK_OF_ROW} FROM hopline_clicks") == [(2,), (2,)]

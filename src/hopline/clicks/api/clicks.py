@@ -15,7 +15,7 @@ from hopline.auth.models import Caller
 from hopline.clicks.api.stats import ClickParameters, ManyLinksParameters, OneLinkParameters
 from hopline.clicks.service.importing import MAX_CLICKS, ByCode, ByRequest, ExternalClick
 from hopline.clicks.service.listing import ClickPage
-from hopline.clicks.service.stats import StatsRequest
+from hopline.clicks.service.selection import StatsRequest
 from hopline.core.clock import MICROSECONDS
 from hopline.core.errors import HoplineError, invalid_field
 from hopline.core.ip import pack_address

@@ -13,7 +13,8 @@ from typing_extensions import TypedDict
 from hopline.auth.models import Caller
 from hopline.clicks.models import DEFAULT_TOP, MAX_TOP, Dimension
 from hopline.clicks.periods import Interval, zone_named
-from hopline.clicks.service.stats import Stats, StatsRequest
+from hopline.clicks.service.selection import StatsRequest
+from hopline.clicks.service.stats import Stats
 from hopline.domains.models import DomainRegistry
 from hopline.links.models import Link
 from hopline.web.deps import CurrentCaller, Services, ServicesDep

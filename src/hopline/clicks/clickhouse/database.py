@@ -15,6 +15,8 @@ are therefore designed so that any process can repeat any write at any time:
   by the day. They are recounted from `hopline_clicks`, and the larger count stays.
 - `hopline_totals` has each link's total, in two parts, and the last sum that raised it. The largest
   value of each column stays.
+- `hopline_mirrored_links`, `hopline_erased_links` and `hopline_mirror_progress` are the mirror (see
+  `clicks.mirror`), with a partition for each generation.
 
 An insert is synced to disk before its batches are acknowledged. It becomes visible atomically in
 each 32-day partition that it touches.
@@ -38,7 +40,9 @@ from hopline.core.clock import DAY, HOUR, MICROSECONDS
 from hopline.core.errors import SetupError
 from hopline.core.service_urls import ServiceUrl, is_on
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 lacks only the mirror's tables. Its writers would store the clicks of erased links.
+OLDEST_FORMAT = 1
 PARTITION_DAYS = 32
 PARTITION_SUMS = 1024
 
@@ -49,6 +53,9 @@ NOTES = "hopline_notes"
 SUMS = "hopline_sums"
 TALLIES = "hopline_tallies"
 TOTALS = "hopline_totals"
+MIRRORED_LINKS = "hopline_mirrored_links"
+ERASED_LINKS = "hopline_erased_links"
+MIRROR_PROGRESS = "hopline_mirror_progress"
 
 CONNECT_TIMEOUT = 5
 QUERY_TIMEOUT = 60
@@ -84,8 +91,8 @@ class ClickOrigin(IntEnum):
     COPY = 3
 
 
-# The link id of an imported click's stub, if `hopline copy` took the stub from a store that did not
-# record the link.
+# The link id of an imported click's stub, if `hopline copy` brought the stub. If the source knew
+# the link, its id is in the column `visitor`, where only an erasure looks for it.
 NO_LINK = 0
 
 # A row of `CLICKS` is a click, a summary, or the stub that is left of a summarised click. A stub
@@ -169,6 +176,41 @@ DEFINITIONS = {
     ENGINE = AggregatingMergeTree
     ORDER BY link_id
     SETTINGS index_granularity = 256, {_DURABLE}
+    """,
+    MIRRORED_LINKS: f"""(
+        generation Int64,
+        domain_id Int32,
+        code String,
+        link_id Int64,
+        version UInt64,
+        labels Array(LowCardinality(String))
+    )
+    ENGINE = ReplacingMergeTree(version)
+    PARTITION BY generation
+    ORDER BY (domain_id, code)
+    SETTINGS {_DURABLE}
+    """,
+    ERASED_LINKS: f"""(
+        generation Int64,
+        link_id Int64,
+        sweeps UInt8,
+        due UInt64 COMMENT 'the second from which the next sweep is due'
+    )
+    ENGINE = ReplacingMergeTree(sweeps)
+    PARTITION BY generation
+    ORDER BY link_id
+    SETTINGS {_DURABLE}
+    """,
+    MIRROR_PROGRESS: f"""(
+        generation Int64,
+        reached SimpleAggregateFunction(max, Tuple(Int64, Float64)),
+        filled_to {_LARGEST},
+        erased_to {_LARGEST}
+    )
+    ENGINE = AggregatingMergeTree
+    PARTITION BY generation
+    ORDER BY generation
+    SETTINGS {_DURABLE}
     """,
 }
 
@@ -283,7 +325,8 @@ class ClickHouse:
         present = {name for (name,) in client.query("SHOW TABLES").result_rows}
         if FORMAT_VIEW not in present:
             client.command(CREATE_FORMAT_VIEW)
-        if client.query(f"SELECT format FROM {FORMAT_VIEW}").result_rows != [(FORMAT,)]:
+        [(found,)] = client.query(f"SELECT format FROM {FORMAT_VIEW}").result_rows
+        if not OLDEST_FORMAT <= found <= FORMAT:
             raise SetupError(f"{self._url} was written by another version of Hopline")
         if self._installation:
             self._bind(client, is_bound=INSTALLATION_VIEW in present)
@@ -291,6 +334,8 @@ class ClickHouse:
             if table not in present:
                 client.command(f"CREATE TABLE IF NOT EXISTS {table} {definition}")
                 self.made_tables.append(table)
+        if found < FORMAT:
+            client.command(f"CREATE OR REPLACE VIEW {FORMAT_VIEW} AS SELECT {FORMAT} AS format")
 
     def _bind(self, client: Client, is_bound: bool) -> None:
         """Bind the database to this installation, or raise `SetupError` if it is another's.

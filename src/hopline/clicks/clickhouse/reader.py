@@ -7,9 +7,16 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from hopline.clicks.clickhouse.database import CLICKS, IS_CLICK, IS_COUNTED, ClickHouse
+from hopline.clicks.clickhouse.database import (
+    CLICKS,
+    ERASED_LINKS,
+    IS_CLICK,
+    IS_COUNTED,
+    MIRRORED_LINKS,
+    ClickHouse,
+)
 from hopline.clicks.models import (
     NEWEST_FIRST,
     STEP,
@@ -109,7 +116,7 @@ class ClickHouseClickReader:
         return {row[0]: row[1] for row in rows}
 
     def visits_before(self, ends: Mapping[int, int]) -> dict[int, int]:
-        conditions = _conditions(ClickFilter(end=max(ends.values())), ids_are_given=False)
+        conditions = _conditions(ClickFilter(end=max(ends.values())))
         rows = self._server.rows(
             _VISITS_BEFORE.format(conditions=" AND ".join(conditions)),
             given={"link_id": list(ends), "end_second": list(ends.values())},
@@ -141,14 +148,44 @@ class ClickHouseClickReader:
 
     def _rows(self, click_filter: ClickFilter, query: str) -> Sequence[Sequence[Any]]:
         """Run a query that reads the filter's clicks and summaries from the view `filtered`."""
-        ids = click_filter.link_ids
-        is_long = ids is not None and len(ids) > MAX_LISTED_LINKS
-        conditions = " AND ".join(_conditions(click_filter, is_long))
+        links = _links(click_filter)
+        conditions = " AND ".join([links.condition, *_conditions(click_filter)])
+        names = {dimension.value: name for dimension, name in click_filter.filters.items()}
         return self._server.rows(
             f"WITH filtered AS (SELECT * FROM {CLICKS} FINAL WHERE {conditions}) {query}",
-            {dimension.value: name for dimension, name in click_filter.filters.items()},
-            {"link_id": ids} if ids and is_long else None,
+            {**names, **links.parameters},
+            {"link_id": links.given} if links.given else None,
         )
+
+
+class _Links(NamedTuple):
+    """The condition that a row belongs to one of some links, with the data that it refers to."""
+
+    condition: str
+    parameters: Mapping[str, list[str]] = {}
+    given: Sequence[int] = ()
+
+
+def _links(click_filter: ClickFilter) -> _Links:
+    if labels := click_filter.labels:
+        choices = {f"labels_{index}": list(choice) for index, choice in enumerate(labels.choices)}
+        conditions = "".join(f" AND hasAny(labels, {{{name}:Array(String)}})" for name in choices)
+        labelled = (
+            f"SELECT link_id FROM {MIRRORED_LINKS} FINAL "
+            f"WHERE generation = {labels.generation:d}{conditions}"
+        )
+        return _Links(f"link_id IN ({labelled})", choices)
+    if click_filter.link_ids is not None:
+        return _among(click_filter.link_ids)
+    erased = _among(click_filter.erased_ids)
+    is_listed = f"link_id IN (SELECT link_id FROM {ERASED_LINKS})"
+    return erased._replace(condition=f"NOT ({erased.condition} OR {is_listed})")
+
+
+def _among(ids: Sequence[int]) -> _Links:
+    if len(ids) > MAX_LISTED_LINKS:
+        return _Links("link_id IN given", given=ids)
+    return _Links(f"link_id IN ({', '.join(f'{each:d}' for each in ids)})" if ids else "0")
 
 
 def _is_listed(with_bots: bool) -> str:
@@ -161,13 +198,9 @@ def _starts_of_windows(click_filter: ClickFilter) -> list[float | None]:
     return [*starts, click_filter.start]
 
 
-def _conditions(click_filter: ClickFilter, ids_are_given: bool) -> list[str]:
-    """Return a filter's SQL conditions. With `ids_are_given`, its links are the table `given`."""
+def _conditions(click_filter: ClickFilter) -> list[str]:
+    """Return a filter's SQL conditions, apart from that on its links."""
     conditions = [IS_CLICK if click_filter.filters or click_filter.arm is not None else IS_COUNTED]
-    if ids_are_given:
-        conditions.append("link_id IN given")
-    elif (ids := click_filter.link_ids) is not None:
-        conditions.append(f"link_id IN ({', '.join(f'{each:d}' for each in ids)})" if ids else "0")
     if click_filter.start is not None:
         conditions.append(_bound(">=", microseconds(click_filter.start)))
     if click_filter.end is not None:

@@ -11,7 +11,7 @@ deleted after the stubs of its day.
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from hashlib import blake2b
 from itertools import chain, compress
 from operator import attrgetter
@@ -28,6 +28,7 @@ from hopline.clicks.clickhouse.database import (
     ClickOrigin,
     Columns,
 )
+from hopline.clicks.clickhouse.eraser import erased_among
 from hopline.clicks.clickhouse.totals import BatchNote, LinkHour, Notes, Totals
 from hopline.clicks.models import SUMMARY_TIME, DictColumn, EnrichedBatch, UserAgent
 from hopline.core.clock import DAY, HOUR, MICROSECONDS, Clock, microseconds
@@ -104,16 +105,26 @@ class ClickHouseClickStore:
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
         marks = list(chain.from_iterable(map(_marks, batches)))
-        self._server.insert(CLICKS, _columns(batches, ClickOrigin.BATCH, marks))
-        self._notes.note_batches([note for note in map(_note, batches) if note.clicks])
+        columns, notes = _columns(batches, ClickOrigin.BATCH, marks), list(map(_note, batches))
+        # Marks and notes' keys come from the whole batch, so that they are the same in a retry.
+        if erased := erased_among(self._server, set(columns[_LINK])):
+            columns = _only(columns, [link_id not in erased for link_id in columns[_LINK]])
+            notes = [_without(note, erased) for note in notes]
+        if columns[_LINK]:
+            self._server.insert(CLICKS, columns)
+        self._notes.note_batches([note for note in notes if note.clicks])
 
     def add_imported(self, batch: EnrichedBatch, marks: Sequence[int]) -> int:
         columns = _columns([batch], ClickOrigin.IMPORT, marks)
         given = {"link_id": columns[_LINK], "microsecond": columns[_TIME], "mark": marks}
         stored = set(self._server.rows(_ALREADY_IMPORTED, given=given))
-        is_new = [key not in stored for key in zip(columns[_TIME], marks, strict=True)]
+        erased = erased_among(self._server, set(batch.link_ids))
+        is_new = [
+            link_id not in erased and (time, mark) not in stored
+            for link_id, time, mark in zip(batch.link_ids, columns[_TIME], marks, strict=True)
+        ]
         if any(is_new):
-            new = {name: list(compress(column, is_new)) for name, column in columns.items()}
+            new = _only(columns, is_new)
             with self._notes.recounting(_touched_hours(new)):
                 self._server.insert(CLICKS, new)
         return sum(is_new)
@@ -202,6 +213,15 @@ def _note(batch: EnrichedBatch) -> BatchNote:
     are_people = batch.agents.map(lambda agent: not agent.is_bot).rows()
     clicks = Counter(compress(batch.link_ids, are_people))
     return BatchNote(microseconds(max(batch.times)), _marks(batch).start, clicks)
+
+
+def _without(note: BatchNote, link_ids: Set[int]) -> BatchNote:
+    clicks = {link_id: count for link_id, count in note.clicks.items() if link_id not in link_ids}
+    return note._replace(clicks=clicks)
+
+
+def _only(columns: Columns, are_kept: Sequence[bool]) -> Columns:
+    return {name: list(compress(column, are_kept)) for name, column in columns.items()}
 
 
 def _columns(

@@ -14,8 +14,11 @@ The other tables are:
   next number.
 - `progress`: the last round that was stored, and the last whose totals the links database has.
 - `batches` and `imported`: the keys by which repeated batches and imported clicks are recognised.
+- `mirrored_links`, `erased_links` and `mirror_progress`: the mirror (see `clicks.mirror`).
 """
 
+import os
+import shutil
 import threading
 import time
 from array import array
@@ -32,10 +35,12 @@ from hopline.clicks.ports import store_unavailable
 from hopline.core.errors import SetupError
 from hopline.storage.files import FileWatch
 
-FORMAT = 2
+FORMAT = 3
 BOT = 0  # the id of the one user agent that stands for all bots
 # The seconds to wait for the file, which a command or a stopping server may still have open.
 OPEN_TIMEOUT = 15.0
+# The seconds for which new transactions wait for old ones, so that the file can be replaced.
+REPLACE_TIMEOUT = 15.0
 # With fewer threads, DuckDB grows a grouping in memory instead of spilling it to disk.
 THREADS = 3
 
@@ -44,10 +49,12 @@ MAX_REMEMBERED = 20_000
 
 Cursor = duckdb.DuckDBPyConnection
 
+# A new file is made in the oldest format, and is then converted like any other.
+_OLDEST_FORMAT = 2
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE progress AS
-    SELECT {FORMAT} AS format, 0::BIGINT AS stored_round, 0::BIGINT AS copied_round;
+    SELECT {_OLDEST_FORMAT} AS format, 0::BIGINT AS stored_round, 0::BIGINT AS copied_round;
 CREATE TABLE fresh (
     microsecond BIGINT, link_id BIGINT, visitor BIGINT, arm INTEGER,
     agent_id INTEGER, referrer_id INTEGER, place_id INTEGER
@@ -66,6 +73,21 @@ CREATE TABLE imported (microsecond BIGINT, mark BIGINT);
 COMMIT;
 """
 
+# The statements that lead to each later format.
+_CONVERSIONS = {
+    3: """
+    ALTER TABLE imported ADD COLUMN link_id BIGINT;
+    CREATE TABLE mirrored_links (
+        generation BIGINT, domain_id INTEGER, code VARCHAR, link_id BIGINT, version BIGINT,
+        labels VARCHAR[]
+    );
+    CREATE TABLE erased_links (generation BIGINT, link_id BIGINT, is_swept BOOLEAN);
+    CREATE TABLE mirror_progress (
+        generation BIGINT, position BIGINT, made_at DOUBLE, filled_to BIGINT, erased_to BIGINT
+    );
+    """,
+}
+
 
 class DuckDbFile:
     """The connection to the DuckDB file.
@@ -75,7 +97,7 @@ class DuckDbFile:
     """
 
     def __init__(self, path: Path, max_memory: int) -> None:
-        self._path = path
+        self.path = path
         self._config: dict[str, str | bool | int | float | list[str]] = {
             "memory_limit": f"{max_memory}B",
             "threads": THREADS,
@@ -84,7 +106,11 @@ class DuckDbFile:
         }
         self._database: Cursor | None = None
         self._watch: FileWatch | None = None
-        self._opening = threading.Lock()
+        self._watching = threading.Lock()
+        self._opening = threading.Condition()  # also guards the next two
+        self._transactions = 0
+        self._is_being_replaced = False
+        self.converted_from: int | None = None  # the format that the file had, if it was older
 
     def open(self) -> None:
         """Open or create the file now, instead of at first use."""
@@ -103,8 +129,9 @@ class DuckDbFile:
 
     def check(self) -> None:
         """Raise `UnavailableError` if the file was deleted, moved or replaced."""
-        if self._watch:
-            self._watch.check(store_unavailable().message)
+        with self._watching:
+            if self._watch:
+                self._watch.check(store_unavailable().message)
 
     def close(self) -> None:
         with self._opening:
@@ -116,48 +143,102 @@ class DuckDbFile:
     def transaction(self) -> Iterator[Cursor]:
         """Yield a cursor in a transaction, which commits unless the `with` body raises."""
         self.check()
+        with self._translating_errors(), self._cursor() as cursor:
+            cursor.begin()
+            yield cursor
+            cursor.commit()
+        # Check again, so that no batch is acknowledged if the file was deleted meanwhile.
+        self.check()
+
+    def replace_with(self, new: Path) -> None:
+        """Put another file in this one's place, atomically. Nobody may write meanwhile.
+
+        Raises `UnavailableError` if a transaction, such as a backup's, does not end in time.
+        """
+        with self._translating_errors(), self._opening:
+            self._is_being_replaced = True
+            try:
+                is_idle = self._opening.wait_for(lambda: not self._transactions, REPLACE_TIMEOUT)
+                if not is_idle or self._database is None:
+                    raise store_unavailable()
+                # A log that is not empty would be applied to the new file.
+                self._database.execute("CHECKPOINT")
+                self.check()
+                self._move_into_place(new)
+                self._database = self._connect(OPEN_TIMEOUT)
+            finally:
+                self._is_being_replaced = False
+                self._opening.notify_all()
+
+    def _move_into_place(self, new: Path) -> None:
+        old = self.path.resolve()
+        shutil.copymode(old, new)
+        with self._watching:
+            new.replace(old)
+            self._watch = FileWatch(self.path)
+        self.close()
+        folder = os.open(old.parent, os.O_RDONLY)
         try:
-            with self._opening:
-                self._database = self._database or self._connect(OPEN_TIMEOUT)
-                cursor = self._database.cursor()
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Cursor]:
+        with self._opening:
+            self._opening.wait_for(lambda: not self._is_being_replaced)
+            self._database = self._database or self._connect(OPEN_TIMEOUT)
+            cursor = self._database.cursor()
+            self._transactions += 1
+        try:
             with cursor:
-                cursor.begin()
                 yield cursor
-                cursor.commit()
+        finally:
+            with self._opening:
+                self._transactions -= 1
+                self._opening.notify_all()
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
         except (duckdb.OperationalError, duckdb.FatalException, duckdb.InternalError) as error:
             if not isinstance(error, duckdb.OperationalError):
                 self.close()
             raise store_unavailable() from error
-        # Check again, so that no batch is acknowledged if the file was deleted meanwhile.
-        self.check()
 
     def _connect(self, timeout: float) -> Cursor:
         database = self._wait_for_file(timeout)
         try:
-            if not database.sql("SHOW TABLES").fetchall():
+            if is_new := not database.sql("SHOW TABLES").fetchall():
                 database.execute(_SCHEMA)
-            self._check_format(database)
+            if (found := self._check_format(database)) < FORMAT:
+                steps = "".join(_CONVERSIONS[each + 1] for each in range(found, FORMAT))
+                database.execute(f"BEGIN; {steps} UPDATE progress SET format = {FORMAT}; COMMIT")
+                self.converted_from = None if is_new else found
         except BaseException:
             database.close()
             raise
-        self._watch = FileWatch(self._path)
+        self._watch = FileWatch(self.path)
         return database
 
-    def _check_format(self, database: Cursor) -> None:
+    def _check_format(self, database: Cursor) -> int:
+        """Return the file's format, or raise `SetupError` if it cannot be converted."""
         try:
             [(found,)] = database.sql("SELECT format FROM progress").fetchall()
         except (duckdb.ProgrammingError, ValueError):
             found = 0
         if found > FORMAT:
-            raise SetupError(f"{self._path} was written by a newer Hopline; upgrade this one")
-        if found != FORMAT:
-            raise SetupError(f"{self._path} is in no format that this Hopline knows")
+            raise SetupError(f"{self.path} was written by a newer Hopline; upgrade this one")
+        if found < _OLDEST_FORMAT:
+            raise SetupError(f"{self.path} is in no format that this Hopline knows")
+        return int(found)
 
     def _wait_for_file(self, timeout: float) -> Cursor:
         deadline = time.monotonic() + timeout
         while True:
             try:
-                return duckdb.connect(self._path.absolute(), config=self._config)
+                return duckdb.connect(self.path.absolute(), config=self._config)
             except duckdb.IOException as error:
                 if not _is_locked(error) or time.monotonic() >= deadline:
                     raise

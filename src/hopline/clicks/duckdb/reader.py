@@ -20,6 +20,7 @@ from hopline.clicks.models import (
     ClickReport,
     Counts,
     Dimension,
+    LabelFilter,
     StoredClick,
 )
 from hopline.clicks.periods import grain_of, series_by_link
@@ -47,6 +48,7 @@ groups AS MATERIALIZED (
 )
 """
 
+_UNSWEPT = "SELECT link_id FROM erased_links WHERE NOT is_swept"
 _SUMMARISED = "SELECT sum(clicks), sum(visitors), sum(bots) FROM summarised"
 _BOTS = f"""
 SELECT link_id, 1 AS bots FROM filtered WHERE agent_id = {BOT}
@@ -150,7 +152,7 @@ class _FilteredQuery:
         self._cursor = cursor
         self._end = click_filter.end
         self._names = list(click_filter.filters.values())
-        scope = self._links(click_filter.link_ids)
+        scope = self._links(click_filter)
         if click_filter.start is not None:
             scope += f" AND microsecond >= {microseconds(click_filter.start)}"
         if click_filter.end is not None:
@@ -179,9 +181,31 @@ class _FilteredQuery:
                 return start
         return 0
 
-    def _links(self, ids: Sequence[int] | None) -> str:
-        if ids is None:
-            return "true"
+    def _links(self, click_filter: ClickFilter) -> str:
+        """Return the condition that a row belongs to one of the filter's links."""
+        if click_filter.labels:
+            return self._with_labels(click_filter.labels)
+        if click_filter.link_ids is not None:
+            return self._among(click_filter.link_ids)
+        condition = f"NOT ({self._among(click_filter.erased_ids)})"
+        if self._cursor.execute(f"{_UNSWEPT} LIMIT 1").fetchall():
+            condition += f" AND link_id NOT IN ({_UNSWEPT})"
+        return condition
+
+    def _with_labels(self, labels: LabelFilter) -> str:
+        # An answer takes several queries, which share one pass over the mirror.
+        conditions = " AND list_has_any(labels, ?::VARCHAR[])" * len(labels.choices)
+        self._cursor.execute(
+            "CREATE TEMPORARY TABLE labelled AS SELECT link_id FROM mirrored_links "
+            f"WHERE generation = {labels.generation:d}{conditions}",
+            list(map(list, labels.choices)),
+        )
+        few = self._cursor.execute(f"FROM labelled LIMIT {MAX_LISTED_LINKS + 1}").fetchall()
+        if len(few) > MAX_LISTED_LINKS:
+            return "link_id IN (FROM labelled)"
+        return self._among([link_id for (link_id,) in few])
+
+    def _among(self, ids: Sequence[int]) -> str:
         if len(ids) <= MAX_LISTED_LINKS:
             return f"link_id IN ({', '.join(f'{each:d}' for each in ids)})" if ids else "false"
         self._cursor.register("filtered_links", arrow_table(link_id=array("q", ids)))

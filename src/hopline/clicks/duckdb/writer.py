@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,11 @@ WHEN MATCHED THEN UPDATE SET clicks = totals.clicks + added.clicks, round = adde
 WHEN NOT MATCHED THEN INSERT BY NAME;
 """
 
+_ERASED_AMONG_CLICKED = """
+SELECT list(link_id), (SELECT count(*) FROM erased_links)
+FROM erased_links SEMI JOIN clicked USING (link_id)
+"""
+
 _CHANGED = """
 SELECT clicks, link_id FROM totals WHERE round > ? AND link_id > ? ORDER BY link_id LIMIT ?
 """
@@ -78,6 +83,7 @@ class DuckDbClickStore:
         self._run_length = run_length
         self._dimension_ids = {table: DimensionIds(table) for table in TABLES}
         self._has_unused_names = False
+        self._may_have_erased = True  # False spares every insert a query
         self._adding = threading.Lock()
         # Moving and deleting have their own lock, so that clicks can be added meanwhile.
         self._moving = threading.Lock()
@@ -85,20 +91,46 @@ class DuckDbClickStore:
         self._copying = threading.Lock()
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
-        with self._writing() as cursor:
+        with self.writing() as cursor:
             if new := _not_yet_stored(cursor, batches):
-                cursor.register("offered", arrow_table(**self._columns(cursor, new)))
-                cursor.execute(_ADD.format(clicks=_OFFERED))
+                erased = self._erased_among(cursor, new)
+                kept = [batch.without(erased) for batch in new] if erased else new
+                if any(batch.times for batch in kept):
+                    cursor.register("offered", arrow_table(**self._columns(cursor, kept)))
+                    cursor.execute(_ADD.format(clicks=_OFFERED))
                 _record_batches(cursor, new, self._clock())
 
     def add_imported(self, batch: EnrichedBatch, marks: Sequence[int]) -> int:
-        with self._writing() as cursor:
+        with self.writing() as cursor:
+            if erased := self._erased_among(cursor, [batch]):
+                marks = list(compress(marks, (each not in erased for each in batch.link_ids)))
+                if not (batch := batch.without(erased)).times:
+                    return 0
             columns = self._columns(cursor, [batch])
             cursor.register("offered", arrow_table(mark=array("q", marks), **columns))
             cursor.execute(_ADD.format(clicks=f"SELECT * EXCLUDE (mark) {_NOT_IMPORTED}"))
-            cursor.execute(f"INSERT INTO imported SELECT microsecond, mark {_NOT_IMPORTED}")
+            cursor.execute(
+                f"INSERT INTO imported SELECT microsecond, mark, link_id {_NOT_IMPORTED}"
+            )
             [(added,)] = cursor.fetchall()
         return int(added)
+
+    def refuse_clicks(self, cursor: Cursor, generation: int, link_ids: Sequence[int]) -> None:
+        """Add links to the list of erased ones, in a transaction from `writing`."""
+        self._may_have_erased = True
+        cursor.register("refused", arrow_table(link_id=array("q", link_ids)))
+        cursor.execute(
+            "INSERT INTO erased_links SELECT ?, link_id, false FROM refused", [generation]
+        )
+
+    def _erased_among(self, cursor: Cursor, batches: Sequence[EnrichedBatch]) -> set[int]:
+        if not self._may_have_erased:
+            return set()
+        clicked = _joined("q", (batch.link_ids for batch in batches))
+        cursor.register("clicked", arrow_table(link_id=clicked))
+        [(erased, listed)] = cursor.execute(_ERASED_AMONG_CLICKED).fetchall()
+        self._may_have_erased = listed > 0
+        return set(erased or ())
 
     def copy_totals(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
         with self._copying:
@@ -109,7 +141,7 @@ class DuckDbClickStore:
                 return
             for page in pages_of_totals(partial(self._changed_totals, copied)):
                 receive(page)
-            with self._writing() as cursor:
+            with self.writing() as cursor:
                 cursor.execute("UPDATE progress SET copied_round = ?", [stored])
 
     def _changed_totals(self, copied: int, after: int, limit: int) -> list[tuple[int, int]]:
@@ -127,8 +159,25 @@ class DuckDbClickStore:
         with self._copying:
             yield
 
+    @contextmanager
+    def holding_moves(self) -> Iterator[None]:
+        """Keep `sorted` and `summaries` as they are. Clicks are still stored."""
+        with self._moving:
+            yield
+
+    @contextmanager
+    def holding_writes(self) -> Iterator[None]:
+        """Keep every transaction of `writing` waiting."""
+        with self._adding:
+            yield
+
+    def drop_unused_names(self, cursor: Cursor) -> None:
+        """Delete the names that no click has any more, in a transaction from `writing`."""
+        for ids in self._dimension_ids.values():
+            ids.drop_unused(cursor)
+
     def forget_batches(self, before: float) -> None:
-        with self._writing() as cursor:
+        with self.writing() as cursor:
             cursor.execute("DELETE FROM batches WHERE stored_at < ?", [before])
 
     def compact(self) -> bool:
@@ -145,9 +194,8 @@ class DuckDbClickStore:
                 self._has_unused_names = True
                 return True
             if self._has_unused_names:
-                with self._writing() as cursor:
-                    for ids in self._dimension_ids.values():
-                        ids.drop_unused(cursor)
+                with self.writing() as cursor:
+                    self.drop_unused_names(cursor)
                 self._has_unused_names = False
         return False
 
@@ -161,7 +209,7 @@ class DuckDbClickStore:
         return True
 
     @contextmanager
-    def _writing(self) -> Iterator[Cursor]:
+    def writing(self) -> Iterator[Cursor]:
         """Open a write transaction. If it fails, forget the cached ids, which it may have added."""
         with self._adding:
             try:

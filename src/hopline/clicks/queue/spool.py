@@ -8,7 +8,7 @@ import logging
 import secrets
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -125,6 +125,19 @@ class Spool:
                 (KEPT_UNREADABLE,),
             )
 
+    def edit_dead_letters(self, edit: Callable[[bytes], bytes | None]) -> None:
+        """Replace each dead letter by what `edit` returns for it, or delete it if that is None."""
+        with self._connected() as connection:
+            for (row_id,) in connection.execute("SELECT id FROM unreadable").fetchall():
+                read = connection.execute("SELECT payload FROM unreadable WHERE id = ?", (row_id,))
+                for (payload,) in read.fetchall():
+                    if (edited := edit(payload)) is None:
+                        connection.execute("DELETE FROM unreadable WHERE id = ?", (row_id,))
+                    elif edited != payload:
+                        update = "UPDATE unreadable SET payload = ? WHERE id = ?"
+                        connection.execute(update, (edited, row_id))
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def receipts(self) -> range:
         """Return the range of receipts from the oldest waiting batch to the newest."""
         query = "SELECT (SELECT min(id) FROM batches), (SELECT max(id) FROM batches)"
@@ -197,8 +210,6 @@ class Spool:
         self._connection = sqlite.connect(
             self._path,
             "synchronous = NORMAL",
-            # Batches hold visitors' addresses, which must not linger in free pages.
-            "secure_delete = ON",
             f"max_page_count = {self._max_bytes // PAGE_SIZE}",
         )
         [(found,)] = self._connection.execute("PRAGMA user_version")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hopline.auth.models import Caller
 from hopline.clicks.models import ClickFilter, StoredClick
 from hopline.clicks.ports import ClickReader
-from hopline.clicks.service.stats import StatsRequest, resolve_filter
+from hopline.clicks.service.selection import ClickSelector, StatsRequest
 from hopline.core.clock import MICROSECONDS
 from hopline.core.concurrency import BoundedExecutor
 from hopline.core.errors import invalid_field
@@ -57,7 +57,10 @@ class ClickLister:
     Each page is a short read of its own, so a slow download keeps no snapshot open in the store.
     """
 
-    def __init__(self, reader: ClickReader, links: LinkReadService) -> None:
+    def __init__(
+        self, reader: ClickReader, selector: ClickSelector, links: LinkReadService
+    ) -> None:
+        self._selector = selector
         self._reader = reader
         self._links = links
         self._pages = BoundedExecutor("pages of clicks", 1, MAX_WAITING_PAGES)
@@ -65,14 +68,17 @@ class ClickLister:
     async def page(self, caller: Caller, request: StatsRequest, paging: Paging) -> ClickPage:
         """Return the page after the cursor in `paging`, or the first page if there is none."""
         after = ClickCursor.parse(paging.cursor) if paging.cursor else None
-        click_filter, _ = await resolve_filter(self._links, caller, request)
+        click_filter, _ = await self._selector.resolve(caller, request)
         return await self._page(caller, click_filter, paging.limit, after)
 
     async def pages(self, caller: Caller, request: StatsRequest) -> AsyncIterator[ClickPage]:
         """Yield all pages for an export. There is always at least one, which may be empty."""
-        click_filter, _ = await resolve_filter(self._links, caller, request)
+        click_filter, _ = await self._selector.resolve(caller, request)
         yield (page := await self._page(caller, click_filter, EXPORT_PAGE, None))
         while page.end:
+            if request.code is None:
+                # A link may be moved or erased during a long download.
+                click_filter, _ = await self._selector.resolve(caller, request)
             yield (page := await self._page(caller, click_filter, EXPORT_PAGE, page.end))
 
     async def numbered(
@@ -82,7 +88,7 @@ class ClickLister:
 
         New clicks shift the offsets of older ones.
         """
-        click_filter, _ = await resolve_filter(self._links, caller, request)
+        click_filter, _ = await self._selector.resolve(caller, request)
         total = await self._pages.run(self._reader.count, click_filter, with_bots)
         if not (limit := window.size_in(total)):
             return OffsetPage([], total)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -11,58 +11,15 @@ from hopline.clicks.live import LiveCounts, live_range
 from hopline.clicks.models import DEFAULT_TOP, ClickFilter, ClickReport, Dimension
 from hopline.clicks.periods import Calendar, Interval, Periods, series_of, start_of
 from hopline.clicks.ports import ClickReader
-from hopline.core.clock import MICROSECONDS, Clock
+from hopline.clicks.service.selection import ClickSelector, StatsRequest
+from hopline.core.clock import MICROSECONDS, MINUTE, Clock
 from hopline.core.concurrency import BoundedExecutor
-from hopline.core.errors import InvalidError, invalid_field
-from hopline.core.text import check_text
+from hopline.core.errors import InvalidError
 from hopline.links.models import Link
 from hopline.links.service.read import LinkReadService
 
-MAX_FILTER_LENGTH = 300
-
 MAX_WAITING_REPORTS = 100
 RECENT_DAYS = 30
-
-
-@dataclass(frozen=True)
-class StatsRequest:
-    """The clicks that a caller asks about.
-
-    With `code`, they are those of one link. Otherwise they are those of all links that have the
-    tags, the domain and the team.
-    """
-
-    code: str | None = None
-    domain: str | None = None
-    tags: Sequence[str] = ()
-    start: float | None = None
-    end: float | None = None
-    filters: Mapping[Dimension, str] = field(default_factory=dict)
-    arm: str | None = None  # the target URL of a variant of the link's split
-    team: str | None = None  # a team's id, or `personal`
-
-
-async def resolve_filter(
-    links: LinkReadService, caller: Caller, request: StatsRequest
-) -> tuple[ClickFilter, Link | None]:
-    """Validate a request, and turn it into a filter over the links that the caller may see.
-
-    Also returns the link, if the request is about a single one.
-    """
-    start, end = request.start, request.end
-    if start is not None and end is not None and end < start:
-        raise invalid_field("to", "must not be before from")
-    for dimension, name in request.filters.items():
-        check_text(name, dimension, MAX_FILTER_LENGTH)
-    if request.code is None:
-        link_ids = await links.ids(caller, request.tags, request.domain, request.team)
-        return ClickFilter(link_ids, start, end, request.filters), None
-    link = await links.get(caller, request.code, request.domain)
-    variant_ids = {variant.url: variant.variant_id for variant in link.options.split}
-    if request.arm and request.arm not in variant_ids:
-        raise invalid_field("arm", "is not a target of this link's split")
-    variant_id = variant_ids.get(request.arm or "")
-    return ClickFilter([link.id], start, end, request.filters, variant_id), link
 
 
 @dataclass(frozen=True)
@@ -101,6 +58,7 @@ class StatsService:
         self,
         reader: ClickReader,
         live: LiveCounts | None,
+        selector: ClickSelector,
         links: LinkReadService,
         knows_places: bool,
         clock: Clock,
@@ -108,6 +66,7 @@ class StatsService:
         self.knows_places = knows_places
         self._reader = reader
         self._live = live
+        self._selector = selector
         self._links = links
         self._clock = clock
         self._reports = BoundedExecutor("reports", 2, MAX_WAITING_REPORTS)
@@ -128,7 +87,7 @@ class StatsService:
         The series uses `interval`, or else `default_interval`, or else one that fits the range. If
         the caller chose no interval and no range, too long a series falls back to months.
         """
-        click_filter, link = await resolve_filter(self._links, caller, request)
+        click_filter, link = await self._selector.resolve(caller, request)
         calendar = Calendar(zone, interval or default_interval)
         if request.start is not None:
             calendar.periods(*self._span(request, ()))  # refuses too many periods before the scan
@@ -156,14 +115,14 @@ class StatsService:
 
     async def live(self, caller: Caller, request: StatsRequest) -> int:
         """Count the clicks of the last `LIVE_SPAN`. The request's own range is ignored."""
-        click_filter, _ = await resolve_filter(
-            self._links, caller, replace(request, start=None, end=None)
+        click_filter, _ = await self._selector.resolve(
+            caller, replace(request, start=None, end=None)
         )
-        return await self._quick_queries.run(self._count_live, click_filter)
+        return await self._live_count(click_filter)
 
     async def live_for(self, stats: Stats) -> int:
         """Return the live count for a report's filter, without looking up its links again."""
-        return await self._quick_queries.run(self._count_live, stats.click_filter)
+        return await self._live_count(stats.click_filter)
 
     async def recent_days(self, links: Sequence[Link], zone: ZoneInfo) -> dict[int, list[int]]:
         """Return, by link id, the clicks on each of the last `RECENT_DAYS` days, oldest first."""
@@ -173,8 +132,17 @@ class StatsService:
             self._reader.trends, [link.id for link in links], bounds
         )
 
-    def _count_live(self, click_filter: ClickFilter) -> int:
-        if self._live and (clicks := self._live.count(click_filter)) is not None:
+    async def _live_count(self, click_filter: ClickFilter) -> int:
+        counters = self._live
+        # The counters' sum of all links holds an erased link's clicks until they are too old.
+        if counters and click_filter.is_all_links:
+            start, _ = live_range(self._clock())
+            if await self._selector.has_erased_since(start - MINUTE):
+                counters = None
+        return await self._quick_queries.run(self._count_live, click_filter, counters)
+
+    def _count_live(self, click_filter: ClickFilter, counters: LiveCounts | None) -> int:
+        if counters and (clicks := counters.count(click_filter)) is not None:
             return clicks
         start, end = live_range(self._clock())
         return self._reader.count(replace(click_filter, start=start, end=end))

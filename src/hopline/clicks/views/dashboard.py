@@ -12,7 +12,7 @@ from fastapi.responses import PlainTextResponse
 from hopline.clicks.api.clicks import csv_download
 from hopline.clicks.models import Dimension
 from hopline.clicks.periods import Interval, start_of, zone_named, zone_names
-from hopline.clicks.service.stats import StatsRequest
+from hopline.clicks.service.selection import StatsRequest
 from hopline.clicks.views.breakdowns import NAMELESS, breakdowns_of, chips_of
 from hopline.clicks.views.charts import chart_of
 from hopline.core.clock import DAY, HOUR

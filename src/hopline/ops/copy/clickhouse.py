@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hopline.clicks.clickhouse import totals
 from hopline.clicks.clickhouse.database import (
     CLICKS,
+    ERASED_LINKS,
     IS_CLICK,
     IS_COPIED_SUMMARY,
     NO_LINK,
@@ -13,6 +14,7 @@ from hopline.clicks.clickhouse.database import (
     ClickHouse,
     ClickOrigin,
 )
+from hopline.clicks.clickhouse.eraser import LINK_OF_ROW, refuse_clicks
 from hopline.clicks.clickhouse.totals import Notes
 from hopline.core.clock import Clock
 from hopline.ops.copy.models import (
@@ -53,6 +55,7 @@ _DIGESTS = f"""
 SELECT day, origin, count(), {_sum(OUTLINE)},
     if(countIf(origin = {ClickOrigin.COPY} AND NOT {IS_CLICK}) = 0, {_sum(CONTENT)}, NULL)
 FROM {CLICKS} FINAL WHERE _partition_id = {{partition:String}} AND {_IS_COPIED}
+    AND {LINK_OF_ROW} NOT IN (SELECT link_id FROM {ERASED_LINKS})
 GROUP BY day, origin
 """
 
@@ -63,6 +66,13 @@ class ClickHouseClickTarget:
     def __init__(self, server: ClickHouse, clock: Clock) -> None:
         self._server = server
         self._notes = Notes(server, clock)
+
+    def add_erased_links(self, link_ids: Sequence[int]) -> set[int]:
+        """List these links as erased, and return all that are. No digest has their rows."""
+        listed = {row[0] for row in self._server.rows(f"SELECT link_id FROM {ERASED_LINKS}")}
+        # The mirror's own generations are higher, and take their lists from the links database.
+        refuse_clicks(self._server, 0, [each for each in link_ids if each not in listed])
+        return listed.union(link_ids)
 
     def digests(self) -> dict[CopiedPart, Digest]:
         # Read one partition at a time, to stay within a query's limits.

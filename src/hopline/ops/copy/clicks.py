@@ -19,6 +19,8 @@ Digests = Mapping[CopiedPart, Digest]
 
 def copy_clicks(source: DuckDbClickSource, target: ClickTarget, progress: Progress) -> Comparison:
     """Copy the parts whose digests differ, and name the days that are still unequal afterwards."""
+    # A link that either side has erased must neither come back nor count as a difference.
+    source.leave_out(target.add_erased_links(source.erased_links()))
     wanted, held = source.digests(), target.digests()
     parts = [part for part in _unequal(wanted, held) if _is_safe_to_copy(part.day, wanted, held)]
     written, total = 0, sum(wanted[part].rows for part in parts if part in wanted)

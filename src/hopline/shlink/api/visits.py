@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
-from hopline.clicks.service.stats import StatsRequest
+from hopline.clicks.service.selection import StatsRequest
 from hopline.shlink.api.short_urls import named_link
 from hopline.shlink.api.tags import named_tag
 from hopline.shlink.schemas.errors import ShlinkError, not_supported

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hopline.auth.models import Caller
 from hopline.clicks.models import ClickFilter
 from hopline.clicks.ports import ClickReader
+from hopline.clicks.service.selection import ClickSelector
 from hopline.clicks.service.stats import MAX_WAITING_REPORTS
 from hopline.core.concurrency import BoundedExecutor
 from hopline.core.errors import UnavailableError
@@ -39,8 +40,13 @@ class ShlinkVisitTotals:
     """Adds up the visits of links, of tags, and of everything that a caller can see."""
 
     def __init__(
-        self, reader: ClickReader, links: LinkReadService, lists: ShlinkListService
+        self,
+        reader: ClickReader,
+        selector: ClickSelector,
+        links: LinkReadService,
+        lists: ShlinkListService,
     ) -> None:
+        self._selector = selector
         self._reader = reader
         self._links = links
         self._lists = lists
@@ -62,7 +68,7 @@ class ShlinkVisitTotals:
 
     async def of_all(self, caller: Caller) -> VisitTotals:
         """Return the totals of all links that the caller can see, archived ones included."""
-        selection = ClickFilter(await self._links.ids(caller))
+        selection = await self._selector.visible_to(caller)
         bots = await self._sums.run(self._reader.bots, selection)
         return VisitTotals(await self._lists.clicks(caller), bots)
 
@@ -70,7 +76,7 @@ class ShlinkVisitTotals:
         """Return each tag's totals, over the links that the caller can see."""
         if not tags:
             return []
-        selection = ClickFilter(await self._links.ids(caller))
+        selection = await self._selector.visible_to(caller)
         bots: Counter[str] = Counter()
         after = 0
         while True:

@@ -1,0 +1,88 @@
+"""Keeps the mirror of links' labels in DuckDB."""
+
+from array import array
+from collections.abc import Sequence
+
+from hopline.changefeed.models import FeedPosition
+from hopline.clicks.arrow import arrow_table
+from hopline.clicks.duckdb.database import Cursor, DuckDbFile
+from hopline.clicks.duckdb.writer import DuckDbClickStore
+from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
+
+# Labels travel as one text for each link. No tag has a control character.
+_SEPARATOR = "\x1f"
+
+_MERGE_LINKS = f"""
+MERGE INTO mirrored_links AS old
+USING (
+    SELECT $generation::BIGINT AS generation, * REPLACE (
+        if(labels = '', [], string_split(labels, chr({ord(_SEPARATOR)}))) AS labels
+    ) FROM changed_links
+) AS new
+ON old.generation = new.generation AND old.domain_id = new.domain_id AND old.code = new.code
+WHEN MATCHED AND new.version > old.version THEN
+    UPDATE SET link_id = new.link_id, version = new.version, labels = new.labels
+WHEN NOT MATCHED THEN INSERT BY NAME
+"""
+
+_MERGE_PROGRESS = """
+MERGE INTO mirror_progress AS old
+USING (VALUES (?::BIGINT, ?::BIGINT, ?::DOUBLE, ?::BIGINT, ?::BIGINT))
+    AS new (generation, position, made_at, filled_to, erased_to)
+ON old.generation = new.generation
+WHEN MATCHED THEN UPDATE SET
+    position = greatest(old.position, new.position),
+    made_at = if(new.position > old.position, new.made_at, old.made_at),
+    filled_to = greatest(old.filled_to, new.filled_to),
+    erased_to = greatest(old.erased_to, new.erased_to)
+WHEN NOT MATCHED THEN INSERT BY NAME
+"""
+
+
+class DuckDbMirror:
+    """Implements `MirrorStore` on DuckDB. Each step is one transaction."""
+
+    def __init__(self, file: DuckDbFile, store: DuckDbClickStore) -> None:
+        self._file = file
+        self._store = store
+
+    def progress(self) -> MirrorProgress | None:
+        with self._file.transaction() as cursor:
+            row = cursor.execute("FROM mirror_progress ORDER BY generation DESC LIMIT 1").fetchone()
+        if row is None:
+            return None
+        generation, position, made_at, filled_to, erased_to = row
+        return MirrorProgress(generation, FeedPosition(position, made_at), filled_to, erased_to)
+
+    def save(
+        self,
+        progress: MirrorProgress,
+        links: Sequence[MirroredLink] = (),
+        erased_ids: Sequence[int] = (),
+    ) -> None:
+        generation, reached, filled_to, erased_to = progress
+        with self._store.writing() as cursor:
+            if links:
+                _merge_links(cursor, generation, links)
+            if erased_ids:
+                self._store.refuse_clicks(cursor, generation, erased_ids)
+            values = [generation, reached.position, reached.made_at, filled_to, erased_to]
+            cursor.execute(_MERGE_PROGRESS, values)
+
+    def drop_generations_before(self, generation: int) -> None:
+        with self._store.writing() as cursor:
+            for table in ("mirrored_links", "erased_links", "mirror_progress"):
+                cursor.execute(f"DELETE FROM {table} WHERE generation < ?", [generation])
+
+
+def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink]) -> None:
+    domain_ids, codes, link_ids, versions, labels = zip(*links, strict=True)
+    table = arrow_table(
+        domain_id=array("i", domain_ids),
+        code=codes,
+        link_id=array("q", link_ids),
+        version=array("q", versions),
+        labels=list(map(_SEPARATOR.join, labels)),
+    )
+    cursor.register("changed_links", table)
+    cursor.execute(_MERGE_LINKS, {"generation": generation})

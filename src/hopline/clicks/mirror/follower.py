@@ -1,0 +1,129 @@
+"""Keeps the mirror in step with the links database."""
+
+import logging
+import secrets
+from array import array
+from collections.abc import Sequence
+
+from hopline.changefeed.models import Change
+from hopline.changefeed.store import ChangeFeed
+from hopline.clicks.mirror.models import ALL_LINKS, MirroredLink, MirrorProgress
+from hopline.clicks.mirror.ports import MirrorStore
+from hopline.clicks.mirror.store import MirrorSource
+from hopline.core.clock import MINUTE, Clock
+from hopline.core.scheduler import SHORT_PAUSE
+
+log = logging.getLogger(__name__)
+
+# The seconds between two steps when nothing is left. A report takes the last step by itself.
+INTERVAL = 2.0
+ROWS_IN_A_STEP = 10_000
+# A report that began on an old generation has ended after this time.
+OLD_GENERATION_RETENTION = 5 * MINUTE
+
+
+class Mirror:
+    """Fills the mirror and applies the change feed to it, in steps of a bounded size.
+
+    All progress is in the click store, so any process can take the next step. The methods do
+    blocking I/O, and raise `UnavailableError` in an outage.
+    """
+
+    def __init__(
+        self, store: MirrorStore, source: MirrorSource, feed: ChangeFeed, clock: Clock
+    ) -> None:
+        self._store = store
+        self._source = source
+        self._feed = feed
+        self._clock = clock
+        self._generation = 0
+        self._drop_old_at: float | None = None
+
+    def mirror_links(self) -> float:
+        """Take one step of each kind, and return the seconds until the next. This is a job."""
+        progress, is_current = self._follow()
+        progress, has_all_erasures = self._record_erasures(progress)
+        if not progress.is_filled:
+            progress = self._fill(progress)
+        if not (is_current and has_all_erasures and progress.is_filled):
+            return SHORT_PAUSE
+        self._drop_old_generations(progress.generation)
+        return INTERVAL
+
+    def current_generation(self) -> int | None:
+        """Bring the mirror up to every change that was made before this call.
+
+        Returns the generation to read, or None if that would take more than one step.
+        """
+        progress, is_current = self._follow()
+        if not progress.filled_to:
+            progress = self._fill(progress)  # one step is enough for a small installation
+        return progress.generation if is_current and progress.is_filled else None
+
+    def unrecorded_erasures(self) -> Sequence[int]:
+        """Return the ids of the erased links that the click store may not know of yet."""
+        if not self._source.last_erased_at():
+            return ()
+        progress = self._store.progress()
+        erasures = self._source.erasures_after(progress.erased_to if progress else 0)
+        return array("q", (erasure.link_id for erasure in erasures))
+
+    def has_erased_since(self, time: float) -> bool:
+        """Return whether any link was erased at this time or later."""
+        return self._source.last_erased_at() >= time
+
+    def _follow(self) -> tuple[MirrorProgress, bool]:
+        """Apply the next changes. Return the progress, and whether they were the last."""
+        if (progress := self._store.progress()) is None:
+            return self._begin_generation(after=0), True
+        reached = progress.reached
+        changes = self._feed.starting_at(reached.position, ROWS_IN_A_STEP)
+        is_current = len(changes) < ROWS_IN_A_STEP
+        if changes and changes[0].feed_position == reached:
+            del changes[0]
+        # After a quiet hour, the change that was reached is pruned as soon as another follows it.
+        elif not changes or changes[0].position != reached.position + 1:
+            log.info("the click store's mirror of links is out of step; filling it again")
+            return self._begin_generation(after=progress.generation), True
+        if changes:
+            progress = progress._replace(reached=changes[-1].feed_position)
+            self._store.save(progress, self._links_changed_by(changes))
+        return progress, is_current
+
+    def _links_changed_by(self, changes: Sequence[Change]) -> list[MirroredLink]:
+        # A link's id is the position of its creation, and a range of ids is the cheapest read.
+        first, last = changes[0].position, changes[-1].position
+        new = self._source.links_after(first - 1, last, len(changes))
+        keys = {change.key for change in changes if change.code}
+        return new + self._source.links_at(keys - {(link.domain_id, link.code) for link in new})
+
+    def _begin_generation(self, after: int) -> MirrorProgress:
+        # Processes that begin at once, at different positions, must not share a generation.
+        generation = after + 1 + secrets.randbits(32)
+        progress = MirrorProgress(generation, self._feed.latest().feed_position)
+        self._store.save(progress)
+        return progress
+
+    def _fill(self, progress: MirrorProgress) -> MirrorProgress:
+        """Read the next of the existing links. Newer ones come through the feed."""
+        last_id = progress.reached.position
+        links = self._source.links_after(progress.filled_to, last_id, ROWS_IN_A_STEP)
+        is_last = len(links) < ROWS_IN_A_STEP
+        progress = progress._replace(filled_to=ALL_LINKS if is_last else links[-1].link_id)
+        self._store.save(progress, [link for link in links if link.labels])
+        return progress
+
+    def _record_erasures(self, progress: MirrorProgress) -> tuple[MirrorProgress, bool]:
+        """Pass on the next erasures. Return the progress, and whether they were the last."""
+        if erasures := self._source.erasures_after(progress.erased_to, ROWS_IN_A_STEP):
+            progress = progress._replace(erased_to=erasures[-1].position)
+            self._store.save(progress, erased_ids=[erasure.link_id for erasure in erasures])
+        return progress, len(erasures) < ROWS_IN_A_STEP
+
+    def _drop_old_generations(self, generation: int) -> None:
+        if generation != self._generation:
+            self._generation = generation
+            self._drop_old_at = self._clock() + OLD_GENERATION_RETENTION
+        elif self._drop_old_at is not None and self._clock() >= self._drop_old_at:
+            self._store.drop_generations_before(generation)
+            self._drop_old_at = None

@@ -1,0 +1,65 @@
+"""The rows of the mirror, its progress, and the labels that links and selections have."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hopline.changefeed.models import FeedPosition
+from hopline.clicks.models import LabelFilter
+from hopline.links.models import LinkQuery
+from hopline.links.store.rows import labels_for, owner_label, team_label
+from hopline.storage.schema import DOMAIN_LABEL
+
+# The value of `MirrorProgress.filled_to` once every link has been read.
+ALL_LINKS = 2**63 - 1
+
+_OPERATOR_LABEL = "owner:operator"
+
+
+class MirroredLink(NamedTuple):
+    """The link that has a code, with its labels. A deleted link has none."""
+
+    domain_id: int
+    code: str
+    link_id: int
+    version: int
+    labels: list[str]
+
+
+class MirrorProgress(NamedTuple):
+    """How far one generation of the mirror has come. Within it, every field only rises."""
+
+    generation: int
+    reached: FeedPosition  # the changes up to here have been applied
+    filled_to: int = 0  # the links that are older than the generation have been read up to this id
+    erased_to: int = 0  # the erasures up to this position are in the click store's own list
+
+    @property
+    def is_filled(self) -> bool:
+        return self.filled_to == ALL_LINKS
+
+
+def labels_of(
+    owner_id: int | None, team_id: int | None, domain_id: int, tags: Iterable[str]
+) -> list[str]:
+    """Return the labels of a link that is not deleted."""
+    holder = _personal_label(owner_id) if team_id is None else team_label(team_id)
+    return [holder, _domain_label(domain_id), *labels_for(tags)]
+
+
+def label_filter(query: LinkQuery, generation: int) -> LabelFilter:
+    """Return the filter for the links that have a query's scope, tags and domain."""
+    required = labels_for(query.tags)
+    if query.domain_id is not None:
+        required.append(_domain_label(query.domain_id))
+    choices = [[label] for label in required]
+    if not (scope := query.scope).is_everyone:
+        choices.append([*map(_personal_label, scope.owners), *map(team_label, scope.teams)])
+    return LabelFilter(generation, choices)
+
+
+def _personal_label(owner_id: int | None) -> str:
+    return _OPERATOR_LABEL if owner_id is None else owner_label(owner_id)
+
+
+def _domain_label(domain_id: int) -> str:
+    return f"{DOMAIN_LABEL}{domain_id}"

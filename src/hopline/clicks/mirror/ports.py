@@ -1,0 +1,28 @@
+"""The interface of the mirror's tables in a click store."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
+
+
+class MirrorStore(Protocol):
+    """Keeps the mirror. Its methods do blocking I/O, and raise `UnavailableError` in an outage."""
+
+    def progress(self) -> MirrorProgress | None:
+        """Return the progress of the highest generation, or None if there is none yet."""
+
+    def save(
+        self,
+        progress: MirrorProgress,
+        links: Sequence[MirroredLink] = (),
+        erased_ids: Sequence[int] = (),
+    ) -> None:
+        """Store links and erasures in a generation, and only then its progress.
+
+        No row and no field of the progress goes back to an older value. From now on, the clicks of
+        `erased_ids` are in no answer, and new ones are not stored.
+        """
+
+    def drop_generations_before(self, generation: int) -> None:
+        """Delete all that older generations hold."""

@@ -1,0 +1,72 @@
+"""Reads from the links database what the mirror needs: links' labels, and the erasures."""
+
+from collections.abc import Collection, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from more_itertools import chunked
+
+from hopline.clicks.mirror.models import MirroredLink, labels_of
+from hopline.links.models import Lifecycle, LinkKey
+from hopline.storage.database import Database
+from hopline.storage.schema import archived_links, erasures, links
+
+_CODES_IN_A_QUERY = 1000
+
+# An archived link has its tags only in the archive.
+_LINKS = sa.select(
+    *links.c["domain_id", "code", "id", "version", "standing", "owner_id", "team_id"],
+    links.c.tags,
+    archived_links.c.tags,
+).outerjoin(archived_links, archived_links.c.id == links.c.id)
+_decode_tags = msgspec.json.Decoder(list[str]).decode
+
+
+class MirrorSource:
+    """The mirror's reads, which go to the primary. They raise `UnavailableError` in an outage."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def links_after(self, link_id: int, last_id: int, limit: int) -> list[MirroredLink]:
+        """Return the first `limit` links with ids above `link_id` and up to `last_id`."""
+        in_range = _LINKS.where(links.c.id > link_id, links.c.id <= last_id)
+        return self._read(in_range.order_by(links.c.id).limit(limit))
+
+    def links_at(self, keys: Collection[LinkKey]) -> list[MirroredLink]:
+        """Return the links, or the tombstones, that have these codes."""
+        found: list[MirroredLink] = []
+        for domain_id, group in groupby(sorted(keys), itemgetter(0)):
+            on_domain = _LINKS.where(links.c.domain_id == domain_id)
+            for codes in chunked((code for _, code in group), _CODES_IN_A_QUERY):
+                found += self._read(on_domain.where(links.c.code.in_(codes)))
+        return found
+
+    def erasures_after(self, position: int, limit: int | None = None) -> Sequence[sa.Row[Any]]:
+        """Return the `position` and `link_id` of the erasures after a position, in order."""
+        later = sa.select(erasures.c.position, erasures.c.link_id)
+        later = later.where(erasures.c.position > position).order_by(erasures.c.position)
+        with self._database.reading() as connection:
+            return connection.execute(later.limit(limit)).all()
+
+    def last_erased_at(self) -> float:
+        """Return the time of the latest erasure, or 0."""
+        latest = sa.select(erasures.c.erased_at).order_by(erasures.c.position.desc()).limit(1)
+        with self._database.reading() as connection:
+            return connection.scalar(latest) or 0
+
+    def _read(self, query: sa.Select[Any]) -> list[MirroredLink]:
+        with self._database.reading() as connection:
+            return list(map(_mirrored, connection.execute(query).all()))
+
+
+def _mirrored(row: Sequence[Any]) -> MirroredLink:
+    domain_id, code, link_id, version, standing, owner_id, team_id, tags, archived_tags = row
+    if standing == Lifecycle.DELETED:
+        return MirroredLink(domain_id, code, link_id, version, [])
+    tags = archived_tags if standing == Lifecycle.ARCHIVED else tags
+    labels = labels_of(owner_id, team_id, domain_id, _decode_tags(tags) if tags else ())
+    return MirroredLink(domain_id, code, link_id, version, labels)

@@ -1,0 +1,95 @@
+"""Turns a caller's request into the filter that the click store understands."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from hopline.auth.models import Caller
+from hopline.clicks.mirror.follower import Mirror
+from hopline.clicks.mirror.models import label_filter
+from hopline.clicks.models import ClickFilter, Dimension
+from hopline.core.concurrency import BoundedExecutor
+from hopline.core.errors import UnavailableError, invalid_field
+from hopline.core.text import check_text
+from hopline.links.models import Link, LinkQuery
+from hopline.links.service.read import LinkReadService
+from hopline.links.store.links import LinkStore
+
+MAX_FILTER_LENGTH = 300
+MAX_WAITING_SELECTIONS = 100
+
+
+@dataclass(frozen=True)
+class StatsRequest:
+    """The clicks that a caller asks about.
+
+    With `code`, they are those of one link. Otherwise they are those of all links that have the
+    tags, the domain and the team.
+    """
+
+    code: str | None = None
+    domain: str | None = None
+    tags: Sequence[str] = ()
+    start: float | None = None
+    end: float | None = None
+    filters: Mapping[Dimension, str] = field(default_factory=dict)
+    arm: str | None = None  # the target URL of a variant of the link's split
+    team: str | None = None  # a team's id, or `personal`
+
+
+class ClickSelector:
+    """Selects the clicks that a caller may see, by the links as they are at the time of asking."""
+
+    def __init__(self, links: LinkReadService, store: LinkStore, mirror: Mirror) -> None:
+        self._links = links
+        self._store = store
+        self._mirror = mirror
+        # With one thread, requests that come together do not each apply the same changes.
+        self._selections = BoundedExecutor("selections", 1, MAX_WAITING_SELECTIONS)
+
+    async def resolve(
+        self, caller: Caller, request: StatsRequest
+    ) -> tuple[ClickFilter, Link | None]:
+        """Validate a request, and turn it into a filter over the links that the caller may see.
+
+        Also returns the link, if the request is about a single one.
+        """
+        start, end = request.start, request.end
+        if start is not None and end is not None and end < start:
+            raise invalid_field("to", "must not be before from")
+        for dimension, name in request.filters.items():
+            check_text(name, dimension, MAX_FILTER_LENGTH)
+        if request.code is None:
+            selected = await self._many_links(caller, request)
+            return replace(selected, start=start, end=end, filters=request.filters), None
+        link = await self._links.get(caller, request.code, request.domain)
+        variant_ids = {variant.url: variant.variant_id for variant in link.options.split}
+        if request.arm and request.arm not in variant_ids:
+            raise invalid_field("arm", "is not a target of this link's split")
+        variant_id = variant_ids.get(request.arm or "")
+        return ClickFilter([link.id], start, end, request.filters, variant_id), link
+
+    async def visible_to(self, caller: Caller) -> ClickFilter:
+        """Return the filter for all clicks that the caller may see."""
+        return await self._many_links(caller, StatsRequest())
+
+    async def has_erased_since(self, time: float) -> bool:
+        """Return whether any link was erased at this time or later."""
+        return await asyncio.to_thread(self._mirror.has_erased_since, time)
+
+    async def _many_links(self, caller: Caller, request: StatsRequest) -> ClickFilter:
+        query = await self._links.selection(caller, request.tags, request.domain, request.team)
+        if query == LinkQuery():
+            return ClickFilter(erased_ids=await asyncio.to_thread(self._mirror.unrecorded_erasures))
+        if query.scope.is_empty:
+            return ClickFilter(link_ids=())
+        return await self._selections.run(self._narrowed, query)
+
+    def _narrowed(self, query: LinkQuery) -> ClickFilter:
+        """Select by labels. Only while the mirror cannot answer are the links' ids read instead."""
+        # A click store on a full disk can still be read.
+        with suppress(UnavailableError):
+            if generation := self._mirror.current_generation():
+                return ClickFilter(labels=label_filter(query, generation))
+        return ClickFilter(self._store.ids_in(query))
