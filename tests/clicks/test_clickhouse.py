@@ -94,7 +94,6 @@ def test_a_database_in_the_first_format_gains_the_mirror_and_keeps_its_clicks(
     server.run(f"CREATE OR REPLACE VIEW {FORMAT_VIEW} AS SELECT 1 AS format")
     server.close()
     assert (reader.count(ClickFilter()), mirror_store.progress()) == (1, None)
-    assert server.rows(f"SELECT format FROM {FORMAT_VIEW}") == [(2,)]
 
 
 def test_a_worker_killed_at_any_step_is_made_good_by_another(

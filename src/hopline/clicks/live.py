@@ -62,10 +62,9 @@ class LiveCounts:
     def count(self, click_filter: ClickFilter) -> int | None:
         """Return the live count, or None if the caller has to ask the click store.
 
-        The filter's own range of time is ignored.
+        Only the filter's `link_ids` are heeded.
         """
-        is_counted = not (click_filter.filters or click_filter.labels) and click_filter.arm is None
-        if not is_counted or len(click_filter.link_ids or ()) > MAX_LINKS or self._breaker.is_open:
+        if self._breaker.is_open:
             return None
         try:
             clicks = self._counters.count(click_filter.link_ids, self._clock())

@@ -239,10 +239,6 @@ class ClickFilter:
     erased_ids: Sequence[int] = ()
 
     @property
-    def is_all_links(self) -> bool:
-        return self.link_ids is None and self.labels is None
-
-    @property
     def is_one_link(self) -> bool:
         return len(self.link_ids or ()) == 1
 

@@ -15,8 +15,10 @@ from hopline.clicks.mirror.store import MirrorSource
 from hopline.clicks.ports import ClickEraser, ClickReader, ClickStore
 from hopline.clicks.queue.backlog import ClickBacklog
 from hopline.clicks.queue.spool import Spool
+from hopline.clicks.service.selection import ClickSelector
 from hopline.core.clock import Clock
 from hopline.core.service_urls import ServiceUrl
+from hopline.links.service.read import LinkReadService
 from hopline.links.store.totals import has_counted_clicks
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
@@ -149,6 +151,13 @@ def _clickhouse(url: ServiceUrl, installation: str, clock: Clock) -> Iterator[Cl
 def build_mirror(storage: ClickStorage, database: Database, clock: Clock) -> Mirror:
     """Build the object that keeps a click store's mirror in step with a links database."""
     return Mirror(storage.mirror, MirrorSource(database), ChangeFeed(database), clock)
+
+
+def build_selector(
+    storage: ClickStorage, database: Database, links: LinkReadService, clock: Clock
+) -> ClickSelector:
+    """Build the object that decides which clicks a caller's report covers."""
+    return ClickSelector(links, MirrorSource(database), build_mirror(storage, database, clock))
 
 
 def require_click_file(settings: Settings, database: Database | None) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from hopline.auth.models import OPERATOR
 from hopline.changefeed.store import ChangeFeed
 from hopline.clicks.mirror import follower
+from hopline.clicks.mirror.store import MirrorSource
 from hopline.clicks.models import ClickFilter, LabelFilter
 from hopline.clicks.service import listing
 from hopline.clicks.service.selection import StatsRequest
@@ -37,10 +38,15 @@ def backends(admin):
 
 
 @pytest.fixture
-def id_lists(backends, monkeypatch):
+def id_lists(monkeypatch):
     """The queries for which the links' ids were read into memory."""
-    queries, ids_in = [], backends.links.ids_in
-    monkeypatch.setattr(backends.links, "ids_in", lambda each: queries.append(each) or ids_in(each))
+    queries, ids_in = [], MirrorSource.ids_in
+
+    def note(source, query):
+        queries.append(query)
+        return ids_in(source, query)
+
+    monkeypatch.setattr(MirrorSource, "ids_in", note)
     return queries
 
 

@@ -137,6 +137,17 @@ async def test_the_store_answers_for_what_redis_missed_while_away(
     assert (await live_count(console), len(queries)) == (1, 2)
 
 
+@pytest.mark.anyio
+async def test_an_erased_link_leaves_the_live_count_at_once(api, console, visit, queries, clock):
+    visit("a")
+    visit("b")
+    (await api.delete("/links/a?erase=true")).raise_for_status()
+    assert (await live_count(console), len(queries)) == (1, 1)
+    clock.now += 370
+    visit("b")
+    assert (await live_count(console), len(queries)) == (1, 1)
+
+
 @pytest.fixture
 def impatient(patient, monkeypatch):
     monkeypatch.setattr(wiring_clicks, "TIMEOUT", 0.05)

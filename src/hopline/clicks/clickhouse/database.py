@@ -41,7 +41,8 @@ from hopline.core.errors import SetupError
 from hopline.core.service_urls import ServiceUrl, is_on
 
 FORMAT = 2
-# Format 1 lacks only the mirror's tables. Its writers would store the clicks of erased links.
+# Format 1 lacks only the mirror's tables, which are then created. Its view keeps that number,
+# because Hopline's user need not have the right to replace a view.
 OLDEST_FORMAT = 1
 PARTITION_DAYS = 32
 PARTITION_SUMS = 1024
@@ -334,8 +335,6 @@ class ClickHouse:
             if table not in present:
                 client.command(f"CREATE TABLE IF NOT EXISTS {table} {definition}")
                 self.made_tables.append(table)
-        if found < FORMAT:
-            client.command(f"CREATE OR REPLACE VIEW {FORMAT_VIEW} AS SELECT {FORMAT} AS format")
 
     def _bind(self, client: Client, is_bound: bool) -> None:
         """Bind the database to this installation, or raise `SetupError` if it is another's.

@@ -68,10 +68,6 @@ class Mirror:
         erasures = self._source.erasures_after(progress.erased_to if progress else 0)
         return array("q", (erasure.link_id for erasure in erasures))
 
-    def has_erased_since(self, time: float) -> bool:
-        """Return whether any link was erased at this time or later."""
-        return self._source.last_erased_at() >= time
-
     def _follow(self) -> tuple[MirrorProgress, bool]:
         """Apply the next changes. Return the progress, and whether they were the last."""
         if (progress := self._store.progress()) is None:

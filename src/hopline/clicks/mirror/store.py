@@ -1,5 +1,6 @@
 """Reads from the links database what the mirror needs: links' labels, and the erasures."""
 
+from array import array
 from collections.abc import Collection, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -10,7 +11,8 @@ import sqlalchemy as sa
 from more_itertools import chunked
 
 from hopline.clicks.mirror.models import MirroredLink, labels_of
-from hopline.links.models import Lifecycle, LinkKey
+from hopline.links.models import Lifecycle, LinkKey, LinkQuery
+from hopline.links.store.search import ids_in
 from hopline.storage.database import Database
 from hopline.storage.schema import archived_links, erasures, links
 
@@ -44,6 +46,11 @@ class MirrorSource:
             for codes in chunked((code for _, code in group), _CODES_IN_A_QUERY):
                 found += self._read(on_domain.where(links.c.code.in_(codes)))
         return found
+
+    def ids_in(self, query: LinkQuery, limit: int | None = None) -> Sequence[int]:
+        """Return the ids of the links that match a query, for where the mirror cannot be used."""
+        with self._database.reading() as connection:
+            return array("q", connection.scalars(ids_in(query).limit(limit)))
 
     def erasures_after(self, position: int, limit: int | None = None) -> Sequence[sa.Row[Any]]:
         """Return the `position` and `link_id` of the erasures after a position, in order."""

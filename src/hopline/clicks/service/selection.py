@@ -6,15 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from hopline.auth.models import Caller
+from hopline.clicks.live import MAX_LINKS
 from hopline.clicks.mirror.follower import Mirror
 from hopline.clicks.mirror.models import label_filter
+from hopline.clicks.mirror.store import MirrorSource
 from hopline.clicks.models import ClickFilter, Dimension
+from hopline.core.clock import MINUTE
 from hopline.core.concurrency import BoundedExecutor
 from hopline.core.errors import UnavailableError, invalid_field
 from hopline.core.text import check_text
 from hopline.links.models import Link, LinkQuery
 from hopline.links.service.read import LinkReadService
-from hopline.links.store.links import LinkStore
 
 MAX_FILTER_LENGTH = 300
 MAX_WAITING_SELECTIONS = 100
@@ -41,9 +43,9 @@ class StatsRequest:
 class ClickSelector:
     """Selects the clicks that a caller may see, by the links as they are at the time of asking."""
 
-    def __init__(self, links: LinkReadService, store: LinkStore, mirror: Mirror) -> None:
+    def __init__(self, links: LinkReadService, source: MirrorSource, mirror: Mirror) -> None:
         self._links = links
-        self._store = store
+        self._source = source
         self._mirror = mirror
         # With one thread, requests that come together do not each apply the same changes.
         self._selections = BoundedExecutor("selections", 1, MAX_WAITING_SELECTIONS)
@@ -74,9 +76,24 @@ class ClickSelector:
         """Return the filter for all clicks that the caller may see."""
         return await self._many_links(caller, StatsRequest())
 
-    async def has_erased_since(self, time: float) -> bool:
-        """Return whether any link was erased at this time or later."""
-        return await asyncio.to_thread(self._mirror.has_erased_since, time)
+    async def for_counters(
+        self, caller: Caller, request: StatsRequest, start: float
+    ) -> ClickFilter | None:
+        """Return a filter for the live counters, or None if they cannot count from `start` on.
+
+        They know only the clicks of each link and of all links, so a few links are named by id.
+        """
+        if request.filters or request.arm:
+            return None
+        if request.code is not None:
+            return (await self.resolve(caller, request))[0]
+        query = await self._links.selection(caller, request.tags, request.domain, request.team)
+        if query != LinkQuery():
+            link_ids = await asyncio.to_thread(self._source.ids_in, query, MAX_LINKS + 1)
+            return ClickFilter(link_ids) if len(link_ids) <= MAX_LINKS else None
+        # The sum of all links holds an erased link's clicks, and an edge's clock may be ahead.
+        erased_at = await asyncio.to_thread(self._source.last_erased_at)
+        return ClickFilter() if erased_at < start - MINUTE else None
 
     async def _many_links(self, caller: Caller, request: StatsRequest) -> ClickFilter:
         query = await self._links.selection(caller, request.tags, request.domain, request.team)
@@ -92,4 +109,4 @@ class ClickSelector:
         with suppress(UnavailableError):
             if generation := self._mirror.current_generation():
                 return ClickFilter(labels=label_filter(query, generation))
-        return ClickFilter(self._store.ids_in(query))
+        return ClickFilter(self._source.ids_in(query))

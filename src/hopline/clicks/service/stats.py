@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo
 
 from hopline.auth.models import Caller
 from hopline.clicks.live import LiveCounts, live_range
-from hopline.clicks.models import DEFAULT_TOP, ClickFilter, ClickReport, Dimension
+from hopline.clicks.models import DEFAULT_TOP, ClickReport, Dimension
 from hopline.clicks.periods import Calendar, Interval, Periods, series_of, start_of
 from hopline.clicks.ports import ClickReader
 from hopline.clicks.service.selection import ClickSelector, StatsRequest
-from hopline.core.clock import MICROSECONDS, MINUTE, Clock
+from hopline.core.clock import MICROSECONDS, Clock
 from hopline.core.concurrency import BoundedExecutor
 from hopline.core.errors import InvalidError
 from hopline.links.models import Link
@@ -26,7 +26,6 @@ RECENT_DAYS = 30
 class Stats:
     """A report, together with its time series and the links that it names."""
 
-    click_filter: ClickFilter
     report: ClickReport
     periods: Periods
     series: list[int]  # the clicks in each of the periods
@@ -111,18 +110,19 @@ class StatsService:
             )
         )
         arms = _clicks_by_variant(link, report.arms)
-        return Stats(click_filter, report, periods, series, link, top_links, arms, imported)
+        return Stats(report, periods, series, link, top_links, arms, imported)
 
     async def live(self, caller: Caller, request: StatsRequest) -> int:
         """Count the clicks of the last `LIVE_SPAN`. The request's own range is ignored."""
-        click_filter, _ = await self._selector.resolve(
-            caller, replace(request, start=None, end=None)
-        )
-        return await self._live_count(click_filter)
-
-    async def live_for(self, stats: Stats) -> int:
-        """Return the live count for a report's filter, without looking up its links again."""
-        return await self._live_count(stats.click_filter)
+        request = replace(request, start=None, end=None)
+        start, end = live_range(self._clock())
+        if self._live and (counted := await self._selector.for_counters(caller, request, start)):
+            clicks = await self._quick_queries.run(self._live.count, counted)
+            if clicks is not None:
+                return clicks
+        click_filter, _ = await self._selector.resolve(caller, request)
+        click_filter = replace(click_filter, start=start, end=end)
+        return await self._quick_queries.run(self._reader.count, click_filter)
 
     async def recent_days(self, links: Sequence[Link], zone: ZoneInfo) -> dict[int, list[int]]:
         """Return, by link id, the clicks on each of the last `RECENT_DAYS` days, oldest first."""
@@ -131,21 +131,6 @@ class StatsService:
         return await self._quick_queries.run(
             self._reader.trends, [link.id for link in links], bounds
         )
-
-    async def _live_count(self, click_filter: ClickFilter) -> int:
-        counters = self._live
-        # The counters' sum of all links holds an erased link's clicks until they are too old.
-        if counters and click_filter.is_all_links:
-            start, _ = live_range(self._clock())
-            if await self._selector.has_erased_since(start - MINUTE):
-                counters = None
-        return await self._quick_queries.run(self._count_live, click_filter, counters)
-
-    def _count_live(self, click_filter: ClickFilter, counters: LiveCounts | None) -> int:
-        if counters and (clicks := counters.count(click_filter)) is not None:
-            return clicks
-        start, end = live_range(self._clock())
-        return self._reader.count(replace(click_filter, start=start, end=end))
 
     def _span(self, request: StatsRequest, steps: Collection[int]) -> tuple[float, float]:
         """Return the first and the last moment of the series.

@@ -121,7 +121,7 @@ async def dashboard(app: ServicesDep, viewer: CurrentViewer) -> Response:
         chart=chart_of(viewer, stats, app.clock()),
         breakdowns=breakdowns_of(viewer, stats, registry),
         knows_places=app.stats.knows_places,
-        live=viewer.formats.number(await app.stats.live_for(stats)),
+        live=viewer.formats.number(await app.stats.live(viewer.caller, request)),
         **frame,
     )
 
@@ -158,5 +158,5 @@ def _stats_request(viewer: Viewer, span: TimeRange) -> StatsRequest:
         end=span.end,
         filters={dimension: "" if name == NAMELESS else name for dimension, name in names.items()},
         arm=given.get("arm"),
-        team=given.get("team"),
+        team=viewer.team,
     )
