@@ -73,8 +73,10 @@ async def open_edge(settings, api, clock, limiter=None):
         await edge.parts.links.start()
         following = asyncio.create_task(edge.parts.links.run())
         await server.start()
-        yield edge
-        await server.drain()
-        following.cancel()
-        with suppress(asyncio.CancelledError):
-            await following
+        try:
+            yield edge
+        finally:
+            await server.drain()
+            following.cancel()
+            with suppress(asyncio.CancelledError):
+                await following
