@@ -40,6 +40,7 @@ from bench.scale import scale
 from bench.servers import Server, bare_fastapi, cpu_seconds, megabytes
 from bench.soak import soak
 from bench.stock import CODE_LENGTH, Stock, create_in_batches
+from bench.teams import teams
 from bench.transfers import imports
 
 
@@ -212,7 +213,7 @@ def _create(bench, server, size):
 
 _REDIRECTS = (cached, connections, latency, options, feeds, fastapi, memory, uncached, unknown)
 _STRAIN = (overload, cluster, restarts)
-_MANAGEMENT = (edits, rush, creation, imports, lists, search, reports, floods)
+_MANAGEMENT = (edits, rush, creation, imports, lists, teams, search, reports, floods)
 USUAL = [scenario.__name__ for scenario in (*_REDIRECTS, *_STRAIN, *_MANAGEMENT)]
 # These take long or need more servers, and run only by name.
 _LONG = (soak, scale, parts)

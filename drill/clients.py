@@ -24,7 +24,7 @@ def folder_of(name):
 class ApiClient:
     """Writes links and blocks through one admin's API. Each thread needs its own client.
 
-    A method returns a code or an id only if its write was acknowledged.
+    A creation has a code, and a block an id, only if its write was acknowledged.
     """
 
     def __init__(self, admin, history, timeout):
@@ -46,7 +46,7 @@ class ApiClient:
         url = self._new_target(name)
         write, link = self._call("create", "", url, "POST", "/links", {"url": url})
         write.code = link["code"] if link else ""
-        return write.code
+        return write
 
     def create_many(self, names):
         """Create links in one batch, and return their codes.
@@ -67,6 +67,10 @@ class ApiClient:
 
     def delete(self, code):
         return self._call("delete", code, "", "DELETE", f"/links/{code}")[0]
+
+    def restore(self, code, url):
+        """Restore a link from the trash. `url` is the target that it must come back with."""
+        return self._call("restore", code, url, "POST", f"/links/{code}/restore")[0]
 
     def block(self, code, name):
         body = {"kind": "prefix", "value": folder_of(name)}

@@ -11,7 +11,7 @@ import msgspec
 NOT_SENT = -1  # no connection, so the server cannot have acted
 NO_ANSWER = 0
 
-Kind = Literal["create", "edit", "delete", "block", "unblock"]
+Kind = Literal["create", "edit", "delete", "restore", "block", "unblock"]
 
 
 class Write(msgspec.Struct, tag=True):

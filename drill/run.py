@@ -147,7 +147,7 @@ class _Run:
         with self._workload.clients("probes") as (admins, edges):
 
             def works(admin):
-                if not (code := admin.create(next(self._probes))):
+                if not (code := admin.create(next(self._probes)).code):
                     return time.sleep(0.1)
                 self._workload.codes.append(code)
                 return all(self._is_served(edge, code) for edge in edges for _ in range(8))

@@ -20,13 +20,14 @@ COLD_LINKS = 500
 BUSY_LINKS = 4  # each writer keeps changing this many of its newest links
 STALL_PROBE = 0.01
 STALL = 0.03
-_DEEDS = ["create"] * 4 + ["edit"] * 6 + ["delete", "block", "unblock"] * 2
+_DEEDS = ["create"] * 4 + ["edit"] * 6 + ["delete", "restore", "block", "unblock"] * 2
 
 
 @dataclass
 class _Link:
     name: str
     code: str
+    url: str | None  # None once a write of unknown outcome has left the target in doubt
     is_blocked: bool = False
     block_id: str | None = None
 
@@ -75,18 +76,19 @@ class Workload:
 
     def _write(self, number):
         chance, links = self.chance(f"writer {number}"), deque(maxlen=BUSY_LINKS)
+        trash = deque(maxlen=BUSY_LINKS)
         names = (f"w{number}-{count}" for count in itertools.count())
         with self.clients(f"addresses of writer {number}") as (admins, edges):
             while not self._stopping.wait(WRITE_PAUSE):
                 admin, deed = chance.choice(admins), chance.choice(_DEEDS)
-                if link := _fit_for(deed, links, chance):
+                if link := _fit_for(deed, links, trash, chance):
                     self._changed.append(link.code)
-                    _change(admin, deed, link, links)
-                elif code := admin.create(name := next(names)):
+                    _change(admin, deed, link, links, trash)
+                elif code := (made := admin.create(name := next(names))).code:
                     # Visit at once, to test promise 1. That also caches the link, for promise 3.
                     for edge in edges:
                         edge.visit(code)
-                    links.append(_Link(name, code))
+                    links.append(_Link(name, code, made.url))
                     self.codes.append(code)
                     self._changed.append(code)
 
@@ -110,22 +112,30 @@ class Workload:
             due = now + STALL_PROBE
 
 
-def _fit_for(deed, links, chance):
+def _fit_for(deed, links, trash, chance):
     """Return a link that the action can apply to, or None if a new link must be created."""
     fit = {
         "create": [],
         "delete": links,
+        "restore": trash,
         "unblock": [link for link in links if link.block_id],
     }.get(deed, [link for link in links if not link.is_blocked])
     return chance.choice(fit) if fit else None
 
 
-def _change(admin, deed, link, links):
+def _change(admin, deed, link, links, trash):
     if deed == "edit":
-        admin.edit(link.code, link.name)
+        edit = admin.edit(link.code, link.name)
+        link.url = edit.url if link.url and edit.is_acknowledged else None
     elif deed == "delete":
-        admin.delete(link.code)
         links.remove(link)
+        # The checker must know which target a restore brings back.
+        if admin.delete(link.code).is_acknowledged and link.url:
+            trash.append(link)
+    elif deed == "restore":
+        trash.remove(link)
+        if admin.restore(link.code, link.url).is_acknowledged:
+            links.append(link)
     elif deed == "block":
         link.is_blocked, link.block_id = True, admin.block(link.code, link.name)
     else:

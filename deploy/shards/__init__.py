@@ -6,9 +6,10 @@ coordinator, and take a few small rows for each link. A page of links fetches ab
 shard. A step of a search looks at 10,000 links. It is slowest within a tag or an owner's links, or
 when sorted by clicks, because the coordinator then sends the links' ids to the shards.
 
-If you write a migration: PostgreSQL's coordinator takes new columns but has no indexes, so a
-migration must skip indexes where `links` has foreign partitions. Spider's table repeats both the
-columns and the indexes of its shards.
+If you write a migration: it runs on the coordinator, where it adds columns and non-unique indexes
+as on any database. `--upgrade` gives the shards whatever `storage/schema.py` has and they lack. A
+new column must be nullable or have a server default, because older processes keep inserting without
+it. To drop or change a column, this tool would need a further step.
 
 Other engines are untried. These notes come from their manuals:
 

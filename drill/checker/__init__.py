@@ -5,12 +5,12 @@ unknown outcome, and so has a write that got 503: it may take effect at any late
 These are the rules, with the time bounds of `verdict.PROMISED`:
 
 1. An acknowledged link is never a 404, from the moment of the answer, and is listed afterwards. No
-   code is given twice.
+   code is given twice. A deleted link can be restored, and then has its target and its clicks.
 2. `Location` is, byte for byte, a target that was written to this link.
-3. A visit that begins over 1 s after an acknowledged edit, deletion, block or unblocking does not
-   get the old answer. If the edge loses its database or is frozen within that second, the second
-   starts anew when that ends, or 10 s later if connections were dropped. Nothing else excuses an
-   old answer.
+3. A visit that begins over 1 s after an acknowledged edit, deletion, restore, block or unblocking
+   does not get the old answer. If the edge loses its database or is frozen within that second, the
+   second starts anew when that ends, or 10 s later if connections were dropped. Nothing else
+   excuses an old answer.
 4. A link's clicks are at most its redirects plus its visits of unknown outcome. They are at least
    its redirects, less those of the last 0.25 s before their edge was killed. No fault of a broker
    excuses a lost click. The reports of ten links are held to the same rule.

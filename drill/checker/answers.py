@@ -21,9 +21,10 @@ def judge_answers(history: History, links: Links, timeline: Timeline, verdict: V
         if link is None:
             if visit.status != 404:
                 verdict.breaks(Rule.WRONG_ANSWER, visit)
-        elif visit.status != 404:
+        elif visit.status != 404 or link.may_be_deleted(-math.inf, visit.end):
             _judge_age(visit, link, timeline, verdict)
-        elif _must_exist(link, visit):
+        # No fault excuses this 404, and there is no grace period after a link's creation.
+        elif visit.start >= link.target.states[0].end:
             is_outage = timeline.is_parted(visit) and visit.code in ever_found
             verdict.breaks(Rule.OUTAGE_AS_404 if is_outage else Rule.LOST_LINK, visit)
 
@@ -34,17 +35,15 @@ def _judge_writes(writes: list[Write], links: Links, verdict: Verdict) -> None:
         if times > 1:
             verdict.breaks(Rule.REPEATED_CODE, f"{code} was given to {times} links")
     for write in writes:
-        is_missed = write.status == 404 and write.kind in ("edit", "delete")
-        if is_missed and not links[write.code].may_be_deleted(write.end):
+        if write.status == 404 and _must_find(write, links):
             verdict.breaks(Rule.LOST_LINK, write)
 
 
-def _must_exist(link: Link, visit: Visit) -> bool:
-    """Return whether the link was acknowledged before the visit, and cannot have been deleted.
-
-    No fault excuses a 404 for such a link, and there is no grace period after its creation.
-    """
-    return visit.start >= link.target.states[0].end and not link.may_be_deleted(visit.end)
+def _must_find(write: Write, links: Links) -> bool:
+    """Return whether the write's link must exist. A restore follows an acknowledged deletion."""
+    if write.kind in ("edit", "delete"):
+        return not links[write.code].may_be_deleted(write.start, write.end)
+    return write.kind == "restore"
 
 
 def _judge_age(visit: Visit, link: Link, timeline: Timeline, verdict: Verdict) -> None:
@@ -52,10 +51,11 @@ def _judge_age(visit: Visit, link: Link, timeline: Timeline, verdict: Verdict) -
     if visit.status == 302:
         target = link.target.outdated_at(visit.location, visit)
         block = link.block.outdated_at(CLEAR, visit)
+    elif visit.status == 404:
+        target, block = link.target.outdated_at(DELETED, visit), math.inf
     else:
         # The warning page shows no target, so only a deletion or an unblocking can outdate it.
-        deletions = (each.end for each in link.target.states if each.value == DELETED)
-        target, block = min(deletions, default=math.inf), link.block.outdated_at(BLOCKED, visit)
+        target, block = link.deleted_at(visit), link.block.outdated_at(BLOCKED, visit)
     if target is None or block is None:
         verdict.breaks(Rule.WRONG_ANSWER, visit)
     elif (changed_at := min(target, block)) < visit.start:

@@ -22,9 +22,10 @@ class State:
     def replaces(self, other: "State") -> bool:
         """Return whether this state is certain to have replaced the other.
 
-        No edit takes effect after a deletion, however long the edit was under way.
+        No earlier edit takes effect after a deletion, however long the edit was under way.
         """
-        is_later = other.end <= self.start or (self.value == DELETED and other.value != DELETED)
+        deletes = self.value == DELETED and other.value != DELETED and other.start <= self.start
+        is_later = other.end <= self.start or deletes
         return is_later and self is not other and self.end < math.inf
 
 
@@ -55,13 +56,31 @@ class Register:
 
 @dataclass
 class Link:
-    """What was written to one link. A deletion counts as a state of its target."""
+    """What was written to one link. Deletions and restores count as states of its target."""
 
     target: Register = field(default_factory=Register)
     block: Register = field(default_factory=lambda: Register([State(CLEAR, -math.inf, -math.inf)]))
 
-    def may_be_deleted(self, moment: float = math.inf) -> bool:
-        return any(each.value == DELETED and each.start <= moment for each in self.target.states)
+    def may_be_deleted(self, start: float = math.inf, end: float = math.inf) -> bool:
+        """Return whether the link may be deleted at some time in a period, or after the run."""
+        return any(
+            deletion.start <= end
+            and not any(each.replaces(deletion) and each.end <= start for each in self._targets())
+            for deletion in self._deletions()
+        )
+
+    def deleted_at(self, visit: Visit) -> float:
+        """Return when the link was certainly deleted, or infinity if it may be back for a visit."""
+        begun = max((each.start for each in self._targets() if each.start <= visit.end), default=0)
+        return min(
+            (each.end for each in self._deletions() if each.start >= begun), default=math.inf
+        )
+
+    def _deletions(self) -> list[State]:
+        return [each for each in self.target.states if each.value == DELETED]
+
+    def _targets(self) -> list[State]:
+        return [each for each in self.target.states if each.value != DELETED]
 
 
 class Links(dict[str, Link]):
@@ -77,7 +96,8 @@ class Links(dict[str, Link]):
             if write.code and (write.is_acknowledged or write.is_unknown):
                 link = self.setdefault(write.code, Link())
                 register = link.block if write.kind in ("block", "unblock") else link.target
-                # No target is written twice, so a visit that sees one proves that its write is
-                # over.
-                end = write.end if write.is_acknowledged else first_seen[write.url]
+                # Only a restore repeats a target. A visit that sees any other proves that its write
+                # is over.
+                proven = math.inf if write.kind == "restore" else first_seen[write.url]
+                end = write.end if write.is_acknowledged else proven
                 register.states.append(State(_VALUES.get(write.kind, write.url), write.start, end))

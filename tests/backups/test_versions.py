@@ -18,6 +18,8 @@ from hopline.storage.migrations import upgrade as migrations
 from hopline.wiring import admin, edge, worker
 from hopline.wiring.child import ChildConfig
 from tests.backups.runs import command
+from tests.release.installation import unpack
+from tests.release.test_stored import RELEASES
 
 NEWER = "written by a newer Hopline; upgrade this one"
 STORES = {
@@ -79,6 +81,12 @@ def test_migrate_runs_a_later_revision_but_not_under_a_server(folder, monkeypatc
     assert f"went from schema {before} to 9000" in command("migrate")
     with closing(sqlite3.connect(folder / "links.db")) as database:
         assert database.execute("SELECT * FROM later").fetchall() == []
+
+
+def test_migrate_reports_the_stores_of_a_release_as_migrated():
+    (folder := Path("hopline-data")).mkdir()
+    unpack(RELEASES[0] / "data.tar.gz", folder)
+    assert [actions(), actions()] == [["migrated", "migrated", "unchanged"], ["unchanged"] * 3]
 
 
 def test_migrate_prepares_a_database_server(postgresql, monkeypatch):

@@ -56,6 +56,40 @@ def test_a_link_must_be_listed_afterwards_unless_it_may_have_been_deleted():
     assert broken(*other, Write("delete", "a", 2, 3, NO_ANSWER)) == set()
 
 
+TRASHED = Write("delete", "a", 2, 3, 204)
+RESTORED = Write("restore", "a", 9.9, 10, 200, "old")
+
+
+def test_a_restored_link_redirects_again_within_a_second():
+    assert broken(TRASHED, RESTORED, visit(9, 404), visit(10.9, 404), visit(12, "old")) == set()
+    assert broken(TRASHED, RESTORED, visit(11.1, 404)) == {Rule.STALE_ANSWER}
+    assert broken(TRASHED, RESTORED, visit(9, "old")) == {Rule.STALE_ANSWER}
+    again = Write("delete", "a", 12, 13, 204)
+    assert broken(TRASHED, RESTORED, again, visit(15, 404)) == set()
+    assert broken(TRASHED, RESTORED, again, visit(15, "old")) == {Rule.STALE_ANSWER}
+
+
+def test_a_restore_of_unknown_outcome_allows_both_answers():
+    unknown = Write("restore", "a", 9, 10, NO_ANSWER, "old")
+    assert broken(visit(1, "old"), TRASHED, unknown, visit(20, 404), visit(30, "old")) == set()
+
+
+def test_a_restored_link_is_still_blocked():
+    blocked = Write("block", "a", 1, 2, 201)
+    assert broken(blocked, TRASHED, RESTORED, visit(20, 403)) == set()
+    assert broken(blocked, TRASHED, RESTORED, visit(20, "old")) == {Rule.STALE_ANSWER}
+    assert broken(blocked, TRASHED, RESTORED, visit(8, 403)) == {Rule.STALE_ANSWER}
+
+
+def test_the_trash_loses_neither_a_link_nor_its_clicks():
+    other = [Write("create", "b", 0, 1, 201, "b"), Count("b", 0)]
+    assert broken(TRASHED, Write("restore", "a", 4, 5, 404, "old")) == {Rule.LOST_LINK}
+    assert broken(TRASHED, RESTORED, Write("edit", "a", 11, 12, 404, "new")) == {Rule.LOST_LINK}
+    assert broken(TRASHED, RESTORED, *other) == {Rule.LOST_LINK}
+    assert broken(visit(1, "old"), TRASHED, RESTORED, Count("a", 1)) == set()
+    assert broken(visit(1, "old"), TRASHED, RESTORED, Count("a", 0)) == {Rule.LOST_CLICKS}
+
+
 def test_a_code_is_not_given_again_even_after_its_deletion():
     again = Write("create", "a", 4, 5, 201, "other")
     assert broken(Write("delete", "a", 2, 3, 204), again) == {Rule.REPEATED_CODE}
@@ -211,7 +245,7 @@ def test_a_mishap_or_a_fault_without_recovery_fails_the_run():
 def sufficient_run():
     events = [MADE, *(visit(2 + n / 100, "old", connection=1) for n in range(300))]
     for code in "bcdef":
-        kinds = enumerate(("create", "edit", "block", "unblock", "delete"))
+        kinds = enumerate(("create", "edit", "block", "unblock", "delete", "restore", "delete"))
         events += [Write(kind, code, at, at + 0.5, 200, f"{code}{at}") for at, kind in kinds]
     return [*events, fault(3, 4), Count("a", 300)]
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from deploy import shards
-from deploy.shards.__main__ import spread
+from deploy.shards.__main__ import spread, upgrade
 from hopline.core.service_urls import DATABASE_SCHEMES, ServiceUrl
 from hopline.storage.migrations.upgrade import migrate
 from tests.support import engines
@@ -36,9 +36,17 @@ def partitioned_url(server):
 
 def shard(url, shard_urls):
     """Spread a database's links over the shards, and return its URL."""
-    coordinator, *rest = (ServiceUrl.parse(each, DATABASE_SCHEMES) for each in (url, *shard_urls))
-    spread(coordinator, rest)
+    spread(_parsed(url), list(map(_parsed, shard_urls)))
     return url
+
+
+def upgrade_shards(url, shard_urls):
+    """Bring a database's shards up to the schema, and return the lines that the tool prints."""
+    return list(upgrade(_parsed(url), list(map(_parsed, shard_urls))))
+
+
+def _parsed(url):
+    return ServiceUrl.parse(url, DATABASE_SCHEMES)
 
 
 def sharded_url(coordinator, servers):

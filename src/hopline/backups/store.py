@@ -7,6 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from hopline.accounts.one_time_codes import STEP
 from hopline.links.models import Lifecycle
 from hopline.storage import schema, sqlite
 from hopline.storage.bulk import insert_new
@@ -37,14 +38,28 @@ def links_snapshot(path: Path) -> Iterator[Callable[[Path], None]]:
 
 
 def drop_short_lived_secrets(database: Database) -> None:
-    """Erase the sessions, and the secrets that expire.
+    """Erase the sessions, the one-time addresses, and the secrets that expire.
 
-    A day's salt lets that day's visitors be traced, and a backup is kept for longer than a salt.
+    A restore must not revive a session or an address that was ended after the backup. A day's salt
+    lets that day's visitors be traced, and a backup is kept for longer than a salt.
     """
     with database.writing() as connection:
         connection.exec_driver_sql("PRAGMA secure_delete = ON")
         connection.execute(schema.secrets.delete().where(schema.secrets.c.expires_at.is_not(None)))
-        connection.execute(schema.sessions.delete())
+        for table in (schema.sessions, schema.user_tokens, schema.invitations):
+            connection.execute(table.delete())
+
+
+def spend_sign_in_codes(database: Database, now: float) -> None:
+    """Use up every two-factor code that may have been used since the backup.
+
+    Those are all recovery codes, and the apps' codes up to the next one, which is accepted early.
+    """
+    spent = schema.second_factors.update().values(
+        recovery_digests=[], last_step=int(now // STEP) + 1
+    )
+    with database.writing() as connection:
+        connection.execute(spent)
 
 
 def count_links_and_users(database: Database) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""`hopline demo`: fills an empty data folder with made-up links and a month of clicks."""
+"""`hopline demo`: fills an empty data folder with made-up teams, links and a month of clicks."""
 
 import asyncio
 import dataclasses
@@ -9,7 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from hopline.auth.models import ALL, Caller
+from msgspec.structs import replace
+
+from hopline.auth.models import ALL, Caller, TeamRole
 from hopline.clicks.enrichment import Enricher
 from hopline.clicks.locations import location_named
 from hopline.clicks.models import Batch, DictColumn, EnrichedBatch, Location
@@ -39,6 +41,26 @@ _COMMON_AGENTS = {
 }
 
 EMAIL = "demo@example.com"
+# The other users' roles in each team. They are named for their jobs, and have no other role.
+TEAMS = {
+    "Marketing": {"marketing-lead": "manager", "copywriter": "editor", "agency": "viewer"},
+    "Support": {"support-lead": "manager", "copywriter": "viewer"},
+    "Recruiting": {"recruiter": "manager"},
+}
+RESERVED_HOST = "jobs.example"  # Only Recruiting may use this domain.
+
+# The team and the maker of the links that have one, by code. The rest are the administrator's own.
+_MAKERS = {
+    "pricing": ("Marketing", "marketing-lead"),
+    "sale": ("Marketing", "marketing-lead"),
+    "会员": ("Marketing", "copywriter"),
+    "webinar": ("Marketing", "copywriter"),
+    "flyer": ("Marketing", "copywriter"),
+    "docs": ("Support", "support-lead"),
+    "survey": ("Support", "support-lead"),
+    "apply": ("Recruiting", "recruiter"),
+}
+_DELETED_CODE = "flyer"
 
 
 class Sample(NamedTuple):
@@ -60,7 +82,7 @@ class _SettableClock:
 
 
 def seed(settings: Settings, password: str) -> None:
-    """Create the demo's administrator with this password, and then its links and clicks."""
+    """Create the demo's users, who all have this password, and then its links and clicks."""
     folder, clock = DataFolder(settings.data), _SettableClock(time.time())
     folder.prepare()
     folder.demo_marker.touch()
@@ -73,12 +95,45 @@ async def _seed(admin: Admin, clock: _SettableClock, password: str) -> None:
     now, app, backends = clock.now, admin.services, admin.worker.backends.clicks
     clock.now -= samples(now)[0].days_old * DAY
     fields = {"email": EMAIL, "name": "Demo", "password": password}
-    caller = Caller((await app.users.add_first_administrator(fields)).id, EMAIL, ALL)
+    administrator = Caller((await app.users.add_first_administrator(fields)).id, EMAIL, ALL)
+    teams, members = await _add_teams(admin, administrator, password)
+    await app.domains.add(administrator, RESERVED_HOST, {"teams": [teams["Recruiting"]]})
     for days_old, clicks, request in samples(now):
         clock.now = now - days_old * DAY
-        link = (await app.link_creator.create(caller, request)).link
+        team, maker = _MAKERS.get(request.code or "", ("", ""))
+        domain = RESERVED_HOST if team == "Recruiting" else None
+        placed = replace(request, team=teams.get(team), domain=domain)
+        link = (await app.link_creator.create(members.get(maker, administrator), placed)).link
         if clicks:
             backends.storage.store.add([clicks_on(link, clicks, now, backends.import_enricher)])
+    clock.now = now
+    admin.worker.click_jobs.finish()
+    await app.link_editor.delete(members[_MAKERS[_DELETED_CODE][1]], _DELETED_CODE)
+
+
+async def _add_teams(
+    admin: Admin, administrator: Caller, password: str
+) -> tuple[dict[str, str], dict[str, Caller]]:
+    """Create the teams and their members, and return the teams' ids and the members by name."""
+    app, teams, members = admin.services, {}, {}
+    for team_name, roles in TEAMS.items():
+        team = await app.teams.add(administrator, team_name)
+        teams[team_name] = str(team.id)
+        for job, role in roles.items():
+            if job not in members:
+                name = job.replace("-", " ").capitalize()
+                fields = {"email": email_of(job), "name": name, "password": password}
+                user = await app.users.add(administrator, {**fields, "roles": []})
+                members[job] = Caller(user.id, user.email, frozenset())
+            member = members[job]
+            await app.members.put(administrator, str(team.id), str(member.user_id), role)
+            members[job] = replace(member, teams={**member.teams, team.id: TeamRole(role)})
+    return teams, members
+
+
+def email_of(job: str) -> str:
+    """Return the email of the demo's user who has this job."""
+    return f"{job}@example.com"
 
 
 def samples(now: float) -> list[Sample]:
@@ -100,6 +155,8 @@ def samples(now: float) -> list[Sample]:
             28, 1900, "webinar", "events/webinar", "Webinar", "email", expires_at=now - 9 * DAY
         ),
         _sample(26, 5200, "pricing", "pricing", "Pricing page test", "email", split=pages),
+        _sample(25, 400, "apply", "careers/apply", "Apply for a job", "print"),
+        _sample(25, 250, "flyer", "events/trade-fair", "Trade fair flyer", "print"),
         _sample(24, 300, "old-offer", "offers/autumn", "Autumn offer", "sms", enabled=False),
         _sample(21, 7400, "会员", "members?utm_source=wechat", "会员日活动", "social"),
         _sample(18, 1200, None, "blog/a-year-in-links?utm_medium=email", "Newsletter", "email"),

@@ -1,21 +1,24 @@
 """`hopline doctor`: tries each store and service that the settings name, as a start would."""
 
+import asyncio
 import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from enum import StrEnum
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
+from hopline.accounts.mail import Mailer
+from hopline.accounts.service.single_sign_on import CALLBACK_PATH
 from hopline.cache.store import SqlReplica
 from hopline.cdn.models import Zone, tag_of
 from hopline.changefeed.follower import PAGE
 from hopline.changefeed.store import ChangeFeed
 from hopline.clicks.queue.spool import Spool
 from hopline.core.clock_guard import ClockNote
-from hopline.core.errors import LimitedError, SetupError, UnavailableError
-from hopline.core.service_urls import ServiceUrl
+from hopline.core.errors import LimitedError, SetupError, UnauthorizedError, UnavailableError
+from hopline.core.service_urls import ServiceUrl, is_loopback
 from hopline.domains.models import DomainRegistry
 from hopline.domains.store import DomainStore
 from hopline.links.models import CodeHolder
@@ -29,6 +32,7 @@ from hopline.storage.database import Database
 from hopline.storage.files import mount_point, try_writing
 from hopline.storage.installation import SqlClockNotes, installation_in
 from hopline.storage.migrations.upgrade import is_migrated, revision_in
+from hopline.storage.shards import is_sharded, require_current_shards
 from hopline.wiring.backends import open_cdn
 from hopline.wiring.checks import check_geoip
 from hopline.wiring.clicks import open_click_storage, require_click_file
@@ -40,6 +44,7 @@ from hopline.wiring.resources import (
     open_broker,
     startup_errors,
 )
+from hopline.wiring.signing_in import identity_provider
 
 # With less free space, a commit or an insert of clicks may already fail.
 FULL_BELOW_BYTES = 8 << 20
@@ -82,6 +87,9 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         "click transport": _transport,
         "places": _geoip,
         "CDN": _cdn,
+        "signing in": _signing_in,
+        "mail": _mail,
+        "single sign-on": _single_sign_on,
     }
     for subject, check in checks.items():
         try:
@@ -155,9 +163,18 @@ def _database(settings: Settings) -> Iterator[tuple[Verdict, str]]:
             if is_migrated(database, settings.partitioned)
             else "will be migrated at the next start"
         )
+        _check_shards(database)
         yield Verdict.OK, f"{name} {state}"
         yield from ((Verdict.WARNING, risk) for risk in database.risks())
         yield from ((Verdict.WARNING, each) for each in _describe_overlaps(settings, database))
+
+
+def _check_shards(database: Database) -> None:
+    with database.reading() as connection:
+        if not is_sharded(connection):
+            return
+    with database.migrating() as connection:
+        require_current_shards(connection)
 
 
 def _replicas(settings: Settings) -> Iterator[tuple[Verdict, str]]:
@@ -260,6 +277,44 @@ def _purge_failure(zone: Zone, settings: Settings) -> str | None:
         suspects = "its VCL's `purgers`" if settings.cdn == "varnish" else "CDN_KEY and CDN_ZONES"
         return f"cannot purge {zone.name}: {error.detail.rstrip('.')}; check CDN_URLS, {suspects}"
     return None
+
+
+def _signing_in(settings: Settings) -> Iterator[tuple[Verdict, str]]:
+    address = urlsplit(settings.console_url)
+    if not settings.admin_url and (settings.smtp_url or settings.oidc_issuer):
+        yield Verdict.WARNING, f"users will be sent to {settings.console_url}; set ADMIN_URL"
+    elif (
+        settings.admin_url and address.scheme == "http" and not is_loopback(address.hostname or "")
+    ):
+        yield Verdict.WARNING, "ADMIN_URL lacks https, so one-time addresses travel unencrypted"
+    if not (settings.password_sign_in or settings.oidc_issuer):
+        yield Verdict.WARNING, "nobody can use the console; set OIDC_ISSUER or PASSWORD_SIGN_IN"
+
+
+def _mail(settings: Settings) -> Iterator[tuple[Verdict, str]]:
+    if not (url := settings.smtp_url):
+        return
+    try:
+        Mailer(url, settings.mail_from).check()
+    except UnicodeError:  # Its text would quote a part of the password.
+        yield Verdict.FAILED, "the user and the password in SMTP_URL must be ASCII"
+    except (OSError, ValueError) as error:
+        yield Verdict.FAILED, f"cannot use {url}: {error}; check SMTP_URL and the server"
+    else:
+        yield Verdict.OK, f"{url} answers; no mail was sent"
+
+
+def _single_sign_on(settings: Settings) -> Iterator[tuple[Verdict, str]]:
+    """Read the provider's metadata. Only a real sign-in can show that it knows the client."""
+    if not (provider := identity_provider(settings)):
+        return
+    callback, issuer = settings.console_url + CALLBACK_PATH, settings.oidc_issuer
+    try:
+        asyncio.run(provider.begin(callback))
+    except (UnavailableError, UnauthorizedError):
+        yield Verdict.FAILED, f"no OpenID Connect provider answers at {issuer}; check OIDC_ISSUER"
+    else:
+        yield Verdict.OK, f"{issuer} answers; it must allow the redirect URI {callback}"
 
 
 def _describe_overlaps(settings: Settings, database: Database) -> Iterator[str]:

@@ -117,6 +117,9 @@ def _duckdb(settings: Settings, folder: DataFolder) -> Step:
     with closing(DuckDbFile(path, settings.click_memory)) as file, startup_errors(path):
         if folder.is_claimed() or not file.open_if_free():
             return Step(store, Action.SKIPPED, None, f"a running Hopline has {path} open")
+    if before := file.converted_from:
+        text = f"{path} went from format {before} to {FORMAT}"
+        return Step(store, Action.MIGRATED, str(FORMAT), text)
     return _unchanged(store, path, FORMAT)
 
 

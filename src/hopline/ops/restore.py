@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hopline.backups.archive import Archive, too_new
 from hopline.backups.models import CLICKS, LINKS, Contents, numbers_to_skip
-from hopline.backups.store import checkpoint, invalidate_caches, skip_numbers
+from hopline.backups.store import checkpoint, invalidate_caches, skip_numbers, spend_sign_in_codes
 from hopline.clicks.duckdb.database import FORMAT, DuckDbFile
 from hopline.core.clock import Clock
 from hopline.core.errors import SetupError
@@ -46,6 +46,7 @@ def restore_folder(
             # A link's id is a position in the change feed.
             skip_numbers(database, ["feed"], skipped_ids)
             invalidate_caches(database)
+            spend_sign_in_codes(database, clock())
             checkpoint(database)
         with (
             startup_errors(f"the clicks in {file}"),

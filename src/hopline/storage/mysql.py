@@ -166,6 +166,8 @@ class MySql:
     def migration_lock(self, connection: sa.Connection) -> Iterator[None]:
         """Hold a lock on the connection, since every change to a table commits the transaction."""
         connection.exec_driver_sql(f"DO GET_LOCK({_LOCK_NAME}, {MIGRATION_LOCK_TIMEOUT})")
+        # While a change waits for a table, as behind a dump, every new read of it waits too.
+        connection.exec_driver_sql(f"SET lock_wait_timeout = {LOCK_LIMIT}")
         try:
             yield
         finally:

@@ -12,7 +12,8 @@ from hopline.storage.installation import SqlLeases
 from hopline.wiring.resources import open_database
 from tests.ops.copy.runs import Killed, copy, kill_after, running, send, settings_of, shorten
 from tests.support.engines import database_at
-from tests.support.staff import PASSWORD
+from tests.support.staff import PASSWORD, Holder
+from tests.support.stored_teams import fill_with_teams, rows_of, seen_by
 
 pytestmark = pytest.mark.anyio
 
@@ -69,6 +70,32 @@ async def test_a_copy_that_is_killed_and_overtaken_ends_equal(old, new, clock, d
         assert made["code"] not in generated
         later = await send(api, "POST", "/blocks", kind="domain", value="worse.example")
         assert int(later["id"]) > int(block["id"])
+
+
+@pytest.mark.parametrize("engine", ["postgresql", "mariadb", "mysql"])
+async def test_teams_the_trash_and_sign_ins_are_copied_and_compared(old, new, clock, database_url):
+    names = ["teams", "memberships", "trashed_links", "erasures"]
+    names += ["invitations", "user_tokens", "identities", "second_factors"]
+    async with running(old, clock) as api:
+        with open_database(settings_of(old)) as source:
+            key = await fill_with_teams(api, source)
+            gone = await send(api, "POST", "/teams", name="Gone")
+            await send(api, "DELETE", f"/teams/{gone['id']}")
+            rows, before = rows_of(source, *names), await seen_by(key)
+    assert copy(old, clock, database_url=database_url)["links"].startswith("equal")
+    with database_at(database_url) as target:
+        with target.writing() as connection:
+            for name in names:
+                connection.execute(schema.metadata.tables[name].delete())
+        assert copy(old, clock, database_url=database_url)["links"].endswith(" 8 written")
+        assert rows_of(target, *names) == rows
+    async with running(new, clock, database_url=database_url) as api:
+        key = Holder(api, key.key)
+        assert await seen_by(key) == before
+        assert await key.status("GET", "/links/personal") == 404
+        assert await key.status("POST", "/links/trashed/restore") == 200
+        # The trash and reserved domains may still name a deleted team's id.
+        assert int((await send(api, "POST", "/teams", name="Next"))["id"]) > int(gone["id"])
 
 
 def test_a_unique_value_may_move_to_an_earlier_page_and_old_rows_go(old, clock, database_url):

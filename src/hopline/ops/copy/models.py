@@ -115,5 +115,8 @@ class ClickTarget(Protocol):
     def add(self, part: CopiedPart, page: Page) -> None:
         """Add a page of rows. One that is there already, even if summarised, still counts once."""
 
+    def add_erased_links(self, link_ids: Sequence[int]) -> set[int]:
+        """List these links as erased, and return all that are. No digest has their rows."""
+
     def recount(self) -> None:
         """Bring the links' totals up to date with what was copied."""

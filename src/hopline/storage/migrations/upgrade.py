@@ -1,16 +1,21 @@
 """Brings the links database up to the schema that this program uses."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from hopline.core.errors import SetupError
+from hopline.core.errors import ContentionError, SetupError
 from hopline.storage.database import Database
 from hopline.storage.partitions import is_partitioned, partition
 from hopline.storage.schema import metadata
+from hopline.storage.shards import require_current_shards
 
 # The newest revision. Knowing it spares a start the import of Alembic.
 HEAD = "0003"
+
+# A migration locks table after table while older processes write, so it can lose a deadlock.
+_ATTEMPTS = 3
 
 _VERSIONS = sa.table("alembic_version", sa.column("version_num"))
 
@@ -25,11 +30,18 @@ def migrate(database: Database, partitioned: bool = False) -> None:
         # Another process may be in the middle of the first start, so only `_upgrade` refuses.
         if _revision(connection) == HEAD and (not partitioned or is_partitioned(connection)):
             return
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(ContentionError):
+            _upgrade(database, partitioned)
+            return
     _upgrade(database, partitioned)
 
 
 def is_migrated(database: Database, partitioned: bool = False) -> bool:
-    """Return whether the schema is current. Change nothing, but refuse what `migrate` would."""
+    """Return whether the schema is current. Change nothing, but refuse what `migrate` would.
+
+    Shards are left to `require_current_shards`, which needs the migration's lock.
+    """
     with database.reading() as connection:
         return _usable_revision(connection, partitioned) == HEAD
 
@@ -53,6 +65,7 @@ def _upgrade(database: Database, partitioned: bool) -> None:
 
     with database.migrating() as connection:
         is_new = _usable_revision(connection, partitioned) is None
+        require_current_shards(connection)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.upgrade(config, HEAD)

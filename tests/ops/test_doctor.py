@@ -1,0 +1,82 @@
+"""What `hopline doctor` says about the settings for signing in."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.handlers import Sink
+
+from hopline.ops.doctor import Verdict, examine
+from hopline.settings import Settings
+from tests.support.ports import free_port
+
+CONSOLE = "https://links.example.com/console"
+
+
+@pytest.fixture
+def findings(tmp_path):
+    def about(subject, **settings):
+        found = examine(Settings(data=tmp_path, **settings))
+        return [(each.verdict, each.text) for each in found if each.subject == subject]
+
+    return about
+
+
+@pytest.fixture
+def issuer():
+    """A server whose root is an issuer that has only its metadata."""
+
+    class Metadata(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path.startswith("/.well-known/") else 404)
+            self.end_headers()
+            metadata = {"issuer": url, "authorization_endpoint": f"{url}/authorize"}
+            self.wfile.write(json.dumps(metadata).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Metadata) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever).start()
+        yield url
+        server.shutdown()
+
+
+def test_settings_that_would_strand_or_expose_users_get_a_warning(findings, issuer):
+    assert findings("signing in") == findings("signing in", admin_url=CONSOLE) == []
+    for settings, advice in [
+        ({"oidc_issuer": issuer, "oidc_client_id": "hopline"}, "set ADMIN_URL"),
+        ({"admin_url": "http://links.example.com"}, "lacks https"),
+        ({"password_sign_in": False}, "nobody can use the console"),
+    ]:
+        [(verdict, text)] = findings("signing in", **settings)
+        assert verdict is Verdict.WARNING
+        assert advice in text
+
+
+def test_the_provider_is_asked_for_its_metadata(findings, issuer):
+    settings = {"admin_url": CONSOLE, "oidc_client_id": "hopline"}
+    [(verdict, text)] = findings("single sign-on", oidc_issuer=issuer, **settings)
+    assert verdict is Verdict.OK
+    assert text.endswith(f"{CONSOLE}/sign-in/sso/callback")
+    [(verdict, _)] = findings("single sign-on", oidc_issuer=f"{issuer}/realm", **settings)
+    assert verdict is Verdict.FAILED
+
+
+def test_the_mail_server_is_tried_and_its_password_never_shown(findings):
+    server = Controller(Sink(), "127.0.0.1", port := free_port())
+
+    def mail(login=""):
+        url = f"smtp://{login}127.0.0.1:{port}"
+        [finding] = findings("mail", smtp_url=url, mail_from="links@example.com")
+        return finding
+
+    server.start()
+    try:
+        assert mail()[0] is Verdict.OK
+        verdict, text = mail("hopline:hunter2@")
+    finally:
+        server.stop()
+    assert verdict is Verdict.FAILED
+    assert "hunter2" not in text
+    assert mail()[0] is Verdict.FAILED
