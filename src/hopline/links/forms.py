@@ -9,7 +9,7 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
@@ -18,7 +18,7 @@ from hopline.clicks.periods import zone_named
 from hopline.core.errors import UnavailableError, invalid_field
 from hopline.core.urls import check_typed_url, parse_target, unicode_hostname
 from hopline.domains.models import DEFAULT_DOMAIN, DomainRegistry
-from hopline.links.access import may_edit
+from hopline.links.access import manages, may_edit
 from hopline.links.models import Lifecycle, Link, LinkOptions, Rule, State
 from hopline.web.deps import Services
 from hopline.web.forms import Form, rows_of, with_rows
@@ -227,6 +227,10 @@ class ShownLink:
     state: State
     is_changeable: bool  # whether to show the viewer the controls; the service checks again
     trend: Sequence[int]  # the clicks of each recent day, or empty if they are unknown
+    is_movable: bool = False  # whether the viewer may take it out of where it is
+    chosen_team: str | None = None  # the viewer's choice in the switcher, which addresses keep
+    owner: str = ""  # the owner's name, if `in_full` has looked it up
+    team: str = ""  # the team's name, likewise. It is empty for a personal link
 
     @property
     def short_url(self) -> str:
@@ -244,29 +248,47 @@ class ShownLink:
     @property
     def analytics_path(self) -> str:
         host = host_unless_default(self.link, self.registry)
-        return with_query("/analytics", code=self.link.code, domain=host)
+        return with_query("/analytics", code=self.link.code, domain=host, team=self.chosen_team)
 
     def path(self, below: str = "", **parameters: object) -> str:
-        return link_path(self.link, self.registry, below, **parameters)
+        """Return the address of the link's page, or of the page `below` it."""
+        kept = {} if below == "/qr" else {"team": self.chosen_team}
+        return link_path(self.link, self.registry, below, **(kept | parameters))
 
 
 def shown(app: Services, viewer: Viewer, link: Link, trend: Sequence[int] = ()) -> ShownLink:
     """Return a link prepared for one viewer."""
-    is_changeable = may_edit(viewer.caller, link)
+    caller, state = viewer.caller, app.link_reader.state_of(link)
+    is_changeable = may_edit(caller, link)
+    is_own = link.team_id is None and link.owner_id == caller.user_id
+    is_movable = is_changeable and (is_own or manages(caller, link.team_id))
     return ShownLink(
-        link, app.domains.registry, app.link_reader.state_of(link), is_changeable, trend
+        link, app.domains.registry, state, is_changeable, trend, is_movable, viewer.team
     )
 
 
-async def with_trends(app: Services, viewer: Viewer, links: Sequence[Link]) -> list[ShownLink]:
-    """Return the links prepared for a viewer, with their recent clicks.
+async def in_full(app: Services, viewer: Viewer, links: Sequence[Link]) -> list[ShownLink]:
+    """Return the links prepared for a viewer, with their owners, teams and recent clicks.
 
-    While the click store is unavailable, the links are shown without those.
+    While the click store is unavailable, the links are shown without the clicks.
     """
+    if not links:
+        return []
     trends: dict[int, list[int]] = {}
-    with contextlib.suppress(UnavailableError):
-        trends = await app.stats.recent_days(links, viewer.zone) if links else {}
-    return [shown(app, viewer, link, trends.get(link.id, ())) for link in links]
+    if not links[0].is_deleted:
+        with contextlib.suppress(UnavailableError):
+            trends = await app.stats.recent_days(links, viewer.zone)
+    owners = await app.directory.owner_names({link.owner_id for link in links})
+    owners |= {None: viewer.gettext("The operator"), 0: viewer.gettext("Anonymous")}
+    teams = {team.id: team.name for team in viewer.teams}
+    return [
+        replace(
+            shown(app, viewer, link, trends.get(link.id, ())),
+            owner=owners[link.owner_id],
+            team="" if link.team_id is None else teams.get(link.team_id, f"#{link.team_id}"),
+        )
+        for link in links
+    ]
 
 
 def host_choices(registry: DomainRegistry) -> dict[str, str]:

@@ -8,22 +8,30 @@ from collections.abc import Sequence
 from fastapi import APIRouter, Request, Response
 
 from hopline.auth.models import Permission
-from hopline.core.errors import HoplineError, UnavailableError, invalid_field
+from hopline.core.errors import HoplineError, InvalidError, UnavailableError, invalid_field
 from hopline.core.urls import check_typed_url
+from hopline.domains.models import DEFAULT_DOMAIN
+from hopline.links.access import named_scope
 from hopline.links.api import shorten_anonymously
 from hopline.links.forms import (
     UTM_PARAMETERS,
     ShownLink,
     changes_in,
     host_choices,
+    in_full,
     shown,
     with_campaign,
-    with_trends,
 )
 from hopline.links.models import LinkQuery, LinkRequest
 from hopline.links.qr import DEFAULT_SCALE, draw_qr
 from hopline.links.service.create import MAX_BATCH
 from hopline.links.service.insert import CreateResult, Outcome
+from hopline.links.views.ownership import (
+    open_places,
+    place_of_new_links,
+    require_known_place,
+    team_id_of,
+)
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form
 from hopline.web.submissions import once
@@ -39,8 +47,9 @@ public_router = APIRouter(include_in_schema=False)
 @router.get("/")
 async def home(app: ServicesDep, viewer: CurrentViewer) -> Response:
     """Show the form for new links, or redirect a viewer who may not create any."""
-    if not viewer.caller.may(Permission.LINKS_WRITE):
-        return viewer.redirect("/links" if viewer.caller.may(Permission.LINKS_READ) else "/account")
+    if not viewer.caller.may_somewhere(Permission.LINKS_WRITE):
+        may_read = viewer.caller.may_somewhere(Permission.LINKS_READ)
+        return viewer.redirect(viewer.in_team("/links") if may_read else "/account")
     await app.domains.current()
     return await _page(app, viewer)
 
@@ -48,17 +57,22 @@ async def home(app: ServicesDep, viewer: CurrentViewer) -> Response:
 @router.post("/")
 async def shorten(app: ServicesDep, viewer: CurrentViewer) -> Response:
     """Create a link for each line of the form. Sending the form twice creates them once."""
-    viewer.caller.require(Permission.LINKS_WRITE)
+    viewer.caller.require_somewhere(Permission.LINKS_WRITE)
     lines = [line for line in viewer.form.text("url").splitlines() if line.strip()] or [""]
     try:
-        requests = _link_requests(viewer.form, lines)
+        # The form names the place that it showed, as the viewer's teams may have changed since.
+        if place := viewer.form.text("team") or viewer.team:
+            require_known_place(viewer, place)
+        requests = _link_requests(viewer.form, lines, place)
         outcomes = await once(viewer, lambda: app.link_creator.create_many(viewer.caller, requests))
     except HoplineError as error:
         return await _page(app, viewer, error)
     return await _outcome_page(app, viewer, lines, outcomes)
 
 
-def _link_requests(form: Form, lines: Sequence[str]) -> list[LinkRequest | HoplineError]:
+def _link_requests(
+    form: Form, lines: Sequence[str], place: str | None
+) -> list[LinkRequest | HoplineError]:
     code, domain = form.text("code").strip() or None, form.text("domain") or None
     if len(lines) > MAX_BATCH:
         raise invalid_field("url", "must have at most {most} lines", most=MAX_BATCH)
@@ -71,7 +85,7 @@ def _link_requests(form: Form, lines: Sequence[str]) -> list[LinkRequest | Hopli
     def request_for(line: str) -> LinkRequest | HoplineError:
         try:
             url = with_campaign(check_typed_url(line), campaign)
-            return LinkRequest({**options, "url": url}, code, domain=domain)
+            return LinkRequest({**options, "url": url}, code, domain=domain, team=place)
         except HoplineError as error:
             return error
 
@@ -101,25 +115,33 @@ async def _page(
     made: Sequence[CreateResult] = (),
     failed: Sequence[tuple[str, HoplineError]] = (),
 ) -> Response:
+    place, registry = place_of_new_links(viewer), app.domains.registry
+    team_id = team_id_of(place) if place else None
+    closed = {domain.host for domain in registry.domains if not domain.is_open_to(team_id)}
     return viewer.render(
         "home.html",
         error,
         made=[(shown(app, viewer, each.link), each.reused) for each in made],
         failed=failed,
         latest=await _latest(app, viewer),
-        hosts=host_choices(app.domains.registry),
+        hosts={host: name for host, name in host_choices(registry).items() if host not in closed},
+        is_default_closed=not registry.by_id[DEFAULT_DOMAIN].is_open_to(team_id),
+        place=place,
+        places=open_places(viewer),
     )
 
 
 async def _latest(app: Services, viewer: Viewer) -> list[ShownLink] | None:
     """Return the newest links, or None if they cannot be shown.
 
-    An outage here must not cost the viewer what they have just typed or created.
+    An outage here, or a mistyped team in the address, must not cost the viewer what they
+    have just typed or created.
     """
-    if viewer.caller.may(Permission.LINKS_READ):
-        with contextlib.suppress(UnavailableError):
-            page = await app.link_reader.page(viewer.caller, LinkQuery(limit=LATEST_LINKS))
-            return await with_trends(app, viewer, page.links)
+    if viewer.caller.may_somewhere(Permission.LINKS_READ):
+        with contextlib.suppress(UnavailableError, InvalidError):
+            query = LinkQuery(limit=LATEST_LINKS, scope=named_scope(viewer.caller, viewer.team))
+            page = await app.link_reader.page(viewer.caller, query)
+            return await in_full(app, viewer, page.links)
     return None
 
 

@@ -1,27 +1,38 @@
-"""The console's page for one link: its options, its history and its QR code."""
+"""The console's page for one link: its options, its team and owner, its history and its QR code."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from hopline.auth.models import Permission
 from hopline.core.errors import ForbiddenError, HoplineError, invalid_field
-from hopline.core.records import Paging, RawFields
+from hopline.core.records import Paging, RawFields, check_id
+from hopline.links.access import may_see, require_editable
 from hopline.links.api import get_qr
 from hopline.links.forms import (
     changes_in,
     contested_list,
     form_of,
+    in_full,
     shown,
     with_digest_of,
     with_split_of,
-    with_trends,
     without_empty_rows,
 )
 from hopline.links.models import Link
 from hopline.links.schemas import QrParameters
 from hopline.links.service.writing import require_same_link
+from hopline.links.views.ownership import (
+    destinations,
+    ownership_changes,
+    place_of,
+    possible_owners,
+    typed_ownership,
+)
+from hopline.links.views.undo import redirect_with_undo
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form, rearranged, rows_of
+from hopline.web.rendering import local_path
 from hopline.web.viewer import CurrentViewer, Viewer
 
 HISTORY_ON_A_PAGE = 20
@@ -70,12 +81,49 @@ async def save(app: ServicesDep, viewer: CurrentViewer, code: str, domain: str =
     return viewer.redirect(shown(app, viewer, link).path(), notice)
 
 
+@router.post("/links/{code}/move")
+async def move(app: ServicesDep, viewer: CurrentViewer, code: str, domain: str = "") -> Response:
+    """Change the link's team or owner. If the viewer then cannot see it, return to the list."""
+    link = await _link_of_form(app, viewer, code, domain)
+    require_editable(viewer.caller, link)
+    try:
+        if changes := await ownership_changes(app, viewer, link):
+            link = await app.link_editor.edit(viewer.caller, code, changes, domain, link.id)
+    except HoplineError as error:
+        typed = typed_ownership(viewer.form).items()
+        form = Form([*form_of(link.options, viewer.formats).multi_items(), *typed])
+        viewer.form = Form()  # None of the options is unsaved.
+        return await _page(app, viewer, link, form, error)
+    if not may_see(viewer.caller, link):
+        notice = viewer.gettext(
+            "%(code)s is now its owner's personal link, so you can no longer see it.",
+            code=link.code,
+        )
+        return viewer.redirect(viewer.in_team("/links"), notice)
+    # The switcher follows the link, so that the way back leads to a list that has it.
+    is_others = link.team_id is None and link.owner_id != viewer.caller.user_id
+    team = place_of(link) if viewer.team and not is_others else None
+    return viewer.redirect(shown(app, viewer, link).path(team=team), viewer.gettext("Saved."))
+
+
 @router.post("/links/{code}/delete")
 async def delete(app: ServicesDep, viewer: CurrentViewer, code: str, domain: str = "") -> Response:
-    """Delete the link, and return to the list."""
+    """Move the link to the trash, and return to the list, which offers to undo that."""
     link = await _link_of_form(app, viewer, code, domain)
     await app.link_editor.delete(viewer.caller, code, domain, link.id)
-    return viewer.redirect("/links", viewer.gettext("Deleted %(code)s.", code=link.code))
+    notice = viewer.gettext("Deleted %(code)s.", code=link.code)
+    return redirect_with_undo(viewer, viewer.in_team("/links"), notice, [link.id])
+
+
+@router.post("/links/{code}/erase")
+async def erase(app: ServicesDep, viewer: CurrentViewer, code: str, domain: str = "") -> Response:
+    """Erase a link that is in use or in the trash, and return to the list that the form names."""
+    viewer.caller.require_somewhere(Permission.LINKS_WRITE)
+    # Without the id, this could erase another link that has taken the code since.
+    link_id = check_id(viewer.form.text("link_id"), "link_id")
+    await app.trash.erase(viewer.caller, code, domain, link_id)
+    notice = viewer.gettext("Erased %(code)s (id %(id)s).", code=code, id=link_id)
+    return viewer.redirect(local_path(viewer.form.text("next") or viewer.in_team("/links")), notice)
 
 
 @router.get("/links/{code}/qr")
@@ -101,8 +149,9 @@ def _has_unseen_split(link: Link, form: Form, changes: RawFields) -> bool:
 async def _page(
     app: Services, viewer: Viewer, link: Link, form: Form, error: HoplineError | None = None
 ) -> Response:
-    [row] = await with_trends(app, viewer, [link])
+    [row] = await in_full(app, viewer, [link])
     paging = Paging(HISTORY_ON_A_PAGE, viewer.request.query_params.get("cursor", ""))
+    history = await app.link_reader.history(viewer.caller, link, paging)
     return viewer.render(
         "link.html",
         error,
@@ -110,5 +159,9 @@ async def _page(
         typed=form,
         rule_count=len(rows_of(form, "rules")),
         arm_count=len(rows_of(form, "split")),
-        history=await app.link_reader.history(viewer.caller, link, paging),
+        destinations=destinations(viewer, [row]),
+        members=await possible_owners(app, viewer, link),
+        kept_until=app.clock() + app.trash.retention,
+        history=history,
+        names=await app.directory.names_in(viewer.caller, history.items),
     )

@@ -1,16 +1,17 @@
-"""The console's list of links, and the actions on several selected links at once."""
+"""The console's list of links, with the archive and the trash, and its form for selected links."""
 
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
 from hopline.auth.models import Permission
-from hopline.core.errors import HoplineError, InvalidError, invalid_field
+from hopline.core.errors import HoplineError, InvalidError
 from hopline.core.records import check_id
-from hopline.links.forms import host_choices, shown, split_tags, with_trends
-from hopline.links.models import Lifecycle, LinkPage, LinkQuery
+from hopline.links.forms import host_choices, in_full, shown
+from hopline.links.models import Lifecycle, Link, LinkPage, LinkQuery
 from hopline.links.schemas import ListParameters
-from hopline.links.service.edit import BulkChange
-from hopline.links.service.writing import Outcomes
+from hopline.links.views import undo
+from hopline.links.views.ownership import destinations, open_places, owners_to_filter_by
+from hopline.links.views.selection import act, action_of, failure_summary, success_notice
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form, not_offered
 from hopline.web.viewer import CurrentViewer, Viewer
@@ -29,49 +30,31 @@ async def link_list(app: ServicesDep, viewer: CurrentViewer) -> Response:
 @router.post("/links")
 async def act_on_links(app: ServicesDep, viewer: CurrentViewer) -> Response:
     """Apply an action to the selected links. Those for which it fails stay selected."""
-    viewer.caller.require(Permission.LINKS_WRITE)
+    viewer.caller.require_somewhere(Permission.LINKS_WRITE)
     try:
-        outcomes = await _act(app, viewer)
+        outcomes = await act(app, viewer)
     except HoplineError as error:
         return await _page(app, viewer, error)
+    action = action_of(viewer.form)
+    done = [each for each in outcomes.values() if isinstance(each, Link)]
     failed = {key: each for key, each in outcomes.items() if isinstance(each, HoplineError)}
-    if not failed:
-        return viewer.redirect(viewer.here_with(), _notice(viewer, len(outcomes)))
-    viewer.form = Form([("tags", viewer.form.text("tags")), *(("id", str(key)) for key in failed)])
-    summary = InvalidError(
-        "Done for {done} of {total} links. The rest failed: {reason}",
-        done=len(outcomes) - len(failed),
-        total=len(outcomes),
-        reason=next(iter(failed.values())).message,
-    )
-    return await _page(app, viewer, summary)
+    notice = success_notice(viewer, action, done) if done else ""
+    deleted = [link.id for link in done if action == "delete"]
+    if failed:
+        kept = [(name, viewer.form.text(name)) for name in ("tags", "destination")]
+        viewer.form = Form([*kept, *(("id", str(key)) for key in failed)])
+        summary = failure_summary(action, list(failed.values()), len(outcomes))
+        return await _page(app, viewer, summary, flash=notice, undo=deleted, failed=failed)
+    if deleted:
+        return undo.redirect_with_undo(viewer, viewer.here_with(), notice, deleted)
+    return viewer.redirect(viewer.here_with(), notice)
 
 
-async def _act(app: Services, viewer: Viewer) -> Outcomes:
-    if not (ids := [check_id(text, "id") for text in viewer.form.getlist("id")]):
-        raise InvalidError("Select at least one link first.")
-    if viewer.form.text("action") == "delete":
-        return await app.link_editor.delete_many(viewer.caller, ids)
-    return await app.link_editor.change_many(viewer.caller, ids, _change(viewer.form))
-
-
-def _change(form: Form) -> BulkChange:
-    action = form.text("action")
-    if action in ("enable", "disable"):
-        return BulkChange(enabled=action == "enable")
-    if not (tags := split_tags(form.text("tags"))):
-        raise invalid_field("tags", "must name at least one tag")
-    return BulkChange(remove_tags=tags) if action == "untag" else BulkChange(add_tags=tags)
-
-
-def _notice(viewer: Viewer, count: int) -> str:
-    if viewer.form.text("action") == "delete":
-        return viewer.ngettext("Deleted %(num)s link.", "Deleted %(num)s links.", count)
-    return viewer.ngettext("Updated %(num)s link.", "Updated %(num)s links.", count)
-
-
-async def _page(app: Services, viewer: Viewer, error: HoplineError | None = None) -> Response:
-    viewer.caller.require(Permission.LINKS_READ)
+async def _page(
+    app: Services, viewer: Viewer, error: HoplineError | None = None, **outcome: object
+) -> Response:
+    """Render the list. `outcome` has the template's values for an action that partly failed."""
+    viewer.caller.require_somewhere(Permission.LINKS_READ)
     registry, query = await app.domains.current(), viewer.request.query_params
     given = {name: query.get(name) for name in ListParameters.model_fields}
     tags = [tag for tag in query.getlist("tag") if tag]
@@ -84,15 +67,27 @@ async def _page(app: Services, viewer: Viewer, error: HoplineError | None = None
         error = not_offered(str(invalid.errors()[0]["loc"][0]))
     except InvalidError as refused:
         error = refused
-    return viewer.render(
+    rows = await in_full(app, viewer, page.links)
+    places = open_places(viewer)
+    response = viewer.render(
         "links.html",
         error,
-        rows=await with_trends(app, viewer, page.links),
+        rows=rows,
         next_cursor=page.next_cursor,
         filters=filters,
         is_archive=link_query.lifecycle is Lifecycle.ARCHIVED,
+        is_trash=link_query.lifecycle is Lifecycle.DELETED,
+        # A link that was deleted at this time is now leaving the trash.
+        trash_horizon=app.clock() - app.trash.retention,
         hosts=host_choices(registry),
+        owners=await owners_to_filter_by(app, viewer, rows, query.get("owner", "")),
+        may_create=viewer.team in places if viewer.team else bool(places),
+        destinations=destinations(viewer, rows),
+        **{"undo": undo.ids_to_undo(viewer), "failed": {}, **outcome},
     )
+    if undo.COOKIE in viewer.request.cookies:
+        response.delete_cookie(undo.COOKIE)
+    return response
 
 
 @selection_router.post("/selection")
@@ -101,7 +96,7 @@ async def ask_about_selection(app: ServicesDep, viewer: CurrentViewer) -> Respon
 
     This page is for browsers without scripts. Its address keeps the list's filters, to go back to.
     """
-    viewer.caller.require(Permission.LINKS_WRITE)
+    viewer.caller.require_somewhere(Permission.LINKS_WRITE)
     if (action := viewer.form.text("action")) not in ("delete", "disable"):
         raise not_offered("action")
     ids = [check_id(text, "id") for text in viewer.form.getlist("id")]
