@@ -33,7 +33,7 @@ def traces(engine, storage):
     def in_duckdb():
         conditions = dict.fromkeys(("clicks", "summaries", "totals", "imported"), "link_id = 1")
         conditions["referrers"] = "referrer LIKE 'secret%'"
-        conditions["mirrored_links"] = "list_contains(labels, 'tag:secret')"
+        conditions["mirrored_links"] = "contains(labels, 'tag:secret')"
         with storage.transaction() as cursor:
             return {
                 table
@@ -90,9 +90,13 @@ def test_a_sweep_removes_one_link_and_changes_no_answer(
 
 
 @on_both
+@pytest.mark.parametrize("has_many_erased", [False, True])
 def test_late_clicks_of_an_erased_link_are_not_stored(
-    history, store, eraser, report, traces, enriched
+    history, store, eraser, report, traces, enriched, monkeypatch, has_many_erased
 ):
+    if has_many_erased:
+        monkeypatch.setattr("hopline.clicks.duckdb.writer.MAX_CACHED_ERASED", 0)
+        monkeypatch.setattr("hopline.clicks.clickhouse.eraser.MAX_FETCHED", 0)
     eraser.erase([ERASED])
     late = referred_by("secret.example", link_id=ERASED)
     mixed = enriched(*late, click(KEPT))

@@ -23,6 +23,8 @@ from hopline.core.clock import Clock
 
 # The ids are written into the SQL, which ClickHouse limits to 256 KiB.
 MAX_LINKS_IN_A_SWEEP = 10_000
+# Up to this many erased links, fetching them all is cheaper than sending a round's links.
+MAX_FETCHED = 20_000
 SWEEPS = 2
 SECOND_SWEEP_AFTER = 5 * QUERY_TIMEOUT
 
@@ -81,5 +83,8 @@ def refuse_clicks(server: ClickHouse, generation: int, link_ids: Sequence[int]) 
 
 def erased_among(server: ClickHouse, link_ids: Collection[int]) -> set[int]:
     """Return those of the links that have been erased."""
+    [(erased,)] = server.rows(f"SELECT groupArray({MAX_FETCHED + 1})(link_id) FROM {ERASED_LINKS}")
+    if len(erased) <= MAX_FETCHED:
+        return set(erased).intersection(link_ids) if erased else set()
     query = f"SELECT link_id FROM {ERASED_LINKS} WHERE link_id IN given"
-    return {link_id for (link_id,) in server.rows(query, given={"link_id": list(link_ids)})}
+    return {link_id for (link_id,) in server.rows(query, given={"link_id": list(set(link_ids))})}

@@ -107,7 +107,7 @@ class ClickHouseClickStore:
         marks = list(chain.from_iterable(map(_marks, batches)))
         columns, notes = _columns(batches, ClickOrigin.BATCH, marks), list(map(_note, batches))
         # Marks and notes' keys come from the whole batch, so that they are the same in a retry.
-        if erased := erased_among(self._server, set(columns[_LINK])):
+        if erased := erased_among(self._server, columns[_LINK]):
             columns = _only(columns, [link_id not in erased for link_id in columns[_LINK]])
             notes = [_without(note, erased) for note in notes]
         if columns[_LINK]:
@@ -118,7 +118,7 @@ class ClickHouseClickStore:
         columns = _columns([batch], ClickOrigin.IMPORT, marks)
         given = {"link_id": columns[_LINK], "microsecond": columns[_TIME], "mark": marks}
         stored = set(self._server.rows(_ALREADY_IMPORTED, given=given))
-        erased = erased_among(self._server, set(batch.link_ids))
+        erased = erased_among(self._server, batch.link_ids)
         is_new = [
             link_id not in erased and (time, mark) not in stored
             for link_id, time, mark in zip(batch.link_ids, columns[_TIME], marks, strict=True)

@@ -44,6 +44,10 @@ REPLACE_TIMEOUT = 15.0
 # With fewer threads, DuckDB grows a grouping in memory instead of spilling it to disk.
 THREADS = 3
 
+# A link's labels are one text, which many links share and DuckDB searches far faster than a list.
+# No tag has a control character.
+LABEL_SEPARATOR = "\x1f"
+
 # How many names of each name table the worker keeps in memory.
 MAX_REMEMBERED = 20_000
 
@@ -79,7 +83,7 @@ _CONVERSIONS = {
     ALTER TABLE imported ADD COLUMN link_id BIGINT;
     CREATE TABLE mirrored_links (
         generation BIGINT, domain_id INTEGER, code VARCHAR, link_id BIGINT, version BIGINT,
-        labels VARCHAR[]
+        labels VARCHAR
     );
     CREATE TABLE erased_links (generation BIGINT, link_id BIGINT, is_swept BOOLEAN);
     CREATE TABLE mirror_progress (

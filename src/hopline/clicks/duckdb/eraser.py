@@ -64,7 +64,7 @@ class DuckDbEraser:
             for table in ("fresh", "sorted", "summaries", "totals", "imported"):
                 cursor.execute(f"DELETE FROM {table} WHERE {_IS_SWEPT}")
             # A row without labels stays, because its version keeps an older row from returning.
-            cursor.execute(f"DELETE FROM mirrored_links WHERE {_IS_SWEPT} AND labels <> []")
+            cursor.execute(f"DELETE FROM mirrored_links WHERE {_IS_SWEPT} AND labels <> ''")
             self._store.drop_unused_names(cursor)
 
     @contextmanager

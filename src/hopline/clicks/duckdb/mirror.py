@@ -5,25 +5,20 @@ from collections.abc import Sequence
 
 from hopline.changefeed.models import FeedPosition
 from hopline.clicks.arrow import arrow_table
-from hopline.clicks.duckdb.database import Cursor, DuckDbFile
+from hopline.clicks.duckdb.database import LABEL_SEPARATOR, Cursor, DuckDbFile
 from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
 
-# Labels travel as one text for each link. No tag has a control character.
-_SEPARATOR = "\x1f"
-
-_MERGE_LINKS = f"""
+_MERGE_LINKS = """
 MERGE INTO mirrored_links AS old
-USING (
-    SELECT $generation::BIGINT AS generation, * REPLACE (
-        if(labels = '', [], string_split(labels, chr({ord(_SEPARATOR)}))) AS labels
-    ) FROM changed_links
-) AS new
+USING (SELECT $generation::BIGINT AS generation, * FROM changed_links) AS new
 ON old.generation = new.generation AND old.domain_id = new.domain_id AND old.code = new.code
 WHEN MATCHED AND new.version > old.version THEN
     UPDATE SET link_id = new.link_id, version = new.version, labels = new.labels
 WHEN NOT MATCHED THEN INSERT BY NAME
 """
+
+_ADD_ERASED = "INSERT INTO erased_links SELECT ?, link_id, false FROM erased"
 
 _MERGE_PROGRESS = """
 MERGE INTO mirror_progress AS old
@@ -65,7 +60,9 @@ class DuckDbMirror:
             if links:
                 _merge_links(cursor, generation, links)
             if erased_ids:
-                self._store.refuse_clicks(cursor, generation, erased_ids)
+                cursor.register("erased", arrow_table(link_id=array("q", erased_ids)))
+                cursor.execute(_ADD_ERASED, [generation])
+                self._store.forget_erased()
             values = [generation, reached.position, reached.made_at, filled_to, erased_to]
             cursor.execute(_MERGE_PROGRESS, values)
 
@@ -73,6 +70,7 @@ class DuckDbMirror:
         with self._store.writing() as cursor:
             for table in ("mirrored_links", "erased_links", "mirror_progress"):
                 cursor.execute(f"DELETE FROM {table} WHERE generation < ?", [generation])
+            self._store.forget_erased()
 
 
 def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink]) -> None:
@@ -82,7 +80,7 @@ def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink])
         code=codes,
         link_id=array("q", link_ids),
         version=array("q", versions),
-        labels=list(map(_SEPARATOR.join, labels)),
+        labels=list(map(LABEL_SEPARATOR.join, labels)),
     )
     cursor.register("changed_links", table)
     cursor.execute(_MERGE_LINKS, {"generation": generation})

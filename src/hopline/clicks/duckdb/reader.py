@@ -11,7 +11,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hopline.clicks.arrow import arrow_table
-from hopline.clicks.duckdb.database import BOT, TABLE_OF, TABLES, Cursor, DuckDbFile
+from hopline.clicks.duckdb.database import (
+    BOT,
+    LABEL_SEPARATOR,
+    TABLE_OF,
+    TABLES,
+    Cursor,
+    DuckDbFile,
+)
 from hopline.clicks.models import (
     MAX_TOP,
     NEWEST_FIRST,
@@ -48,6 +55,12 @@ groups AS MATERIALIZED (
 )
 """
 
+_LABELS_WITH_ONE_OF = f"""
+SELECT labels FROM (
+    SELECT labels, unnest(string_split(labels, chr({ord(LABEL_SEPARATOR)}))) AS label
+    FROM (SELECT DISTINCT labels FROM mirrored_links)
+) WHERE label IN (SELECT unnest(?::VARCHAR[]))
+"""
 _UNSWEPT = "SELECT link_id FROM erased_links WHERE NOT is_swept"
 _SUMMARISED = "SELECT sum(clicks), sum(visitors), sum(bots) FROM summarised"
 _BOTS = f"""
@@ -194,7 +207,7 @@ class _FilteredQuery:
 
     def _with_labels(self, labels: LabelFilter) -> str:
         # An answer takes several queries, which share one pass over the mirror.
-        conditions = " AND list_has_any(labels, ?::VARCHAR[])" * len(labels.choices)
+        conditions = f" AND labels IN ({_LABELS_WITH_ONE_OF})" * len(labels.choices)
         self._cursor.execute(
             "CREATE TEMPORARY TABLE labelled AS SELECT link_id FROM mirrored_links "
             f"WHERE generation = {labels.generation:d}{conditions}",

@@ -2,7 +2,7 @@
 
 import threading
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, compress
@@ -28,6 +28,8 @@ from hopline.core.clock import DAY, MICROSECONDS, Clock
 
 # How many clicks move from `fresh` to `sorted` at a time.
 RUN_LENGTH = 1_000_000
+# With more erased links than this, every insert looks its links up in the table.
+MAX_CACHED_ERASED = 100_000
 
 _OFFERED = f"SELECT * EXCLUDE (time), (time * {MICROSECONDS})::BIGINT AS microsecond FROM offered"
 _NOT_IMPORTED = f"FROM ({_OFFERED}) ANTI JOIN imported USING (microsecond, mark)"
@@ -42,11 +44,6 @@ USING (
 ) AS added ON totals.link_id = added.link_id
 WHEN MATCHED THEN UPDATE SET clicks = totals.clicks + added.clicks, round = added.round
 WHEN NOT MATCHED THEN INSERT BY NAME;
-"""
-
-_ERASED_AMONG_CLICKED = """
-SELECT list(link_id), (SELECT count(*) FROM erased_links)
-FROM erased_links SEMI JOIN clicked USING (link_id)
 """
 
 _CHANGED = """
@@ -83,7 +80,7 @@ class DuckDbClickStore:
         self._run_length = run_length
         self._dimension_ids = {table: DimensionIds(table) for table in TABLES}
         self._has_unused_names = False
-        self._may_have_erased = True  # False spares every insert a query
+        self._erased: set[int] | None = None
         self._adding = threading.Lock()
         # Moving and deleting have their own lock, so that clicks can be added meanwhile.
         self._moving = threading.Lock()
@@ -115,22 +112,20 @@ class DuckDbClickStore:
             [(added,)] = cursor.fetchall()
         return int(added)
 
-    def refuse_clicks(self, cursor: Cursor, generation: int, link_ids: Sequence[int]) -> None:
-        """Add links to the list of erased ones, in a transaction from `writing`."""
-        self._may_have_erased = True
-        cursor.register("refused", arrow_table(link_id=array("q", link_ids)))
-        cursor.execute(
-            "INSERT INTO erased_links SELECT ?, link_id, false FROM refused", [generation]
-        )
+    def forget_erased(self) -> None:
+        """Empty the cache of `erased_links`. Call this in the transaction that changes it."""
+        self._erased = None
 
-    def _erased_among(self, cursor: Cursor, batches: Sequence[EnrichedBatch]) -> set[int]:
-        if not self._may_have_erased:
-            return set()
-        clicked = _joined("q", (batch.link_ids for batch in batches))
-        cursor.register("clicked", arrow_table(link_id=clicked))
-        [(erased, listed)] = cursor.execute(_ERASED_AMONG_CLICKED).fetchall()
-        self._may_have_erased = listed > 0
-        return set(erased or ())
+    def _erased_among(self, cursor: Cursor, batches: Sequence[EnrichedBatch]) -> Set[int]:
+        if self._erased is None:
+            query = f"SELECT DISTINCT link_id FROM erased_links LIMIT {MAX_CACHED_ERASED + 1}"
+            self._erased = {link_id for (link_id,) in cursor.execute(query).fetchall()}
+        clicked = chain.from_iterable(batch.link_ids for batch in batches)
+        if len(self._erased) <= MAX_CACHED_ERASED:
+            return self._erased and self._erased.intersection(clicked)
+        cursor.register("clicked", arrow_table(link_id=array("q", clicked)))
+        cursor.execute("SELECT link_id FROM erased_links SEMI JOIN clicked USING (link_id)")
+        return {link_id for (link_id,) in cursor.fetchall()}
 
     def copy_totals(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
         with self._copying:
