@@ -84,3 +84,10 @@ async def test_a_key_or_role_that_can_do_nothing_comes_with_a_warning(api, staff
             made = await api.post(path, json=body)
             assert (made.status_code, "warning" in made.json()) == (201, is_useless)
     assert "warning" in (await staff.join()).key
+
+
+async def test_a_narrow_key_revokes_no_key_that_a_team_makes_wider(staff, team_with):
+    user = await staff.join_with("keys:write")
+    await team_with("Sales", editor=user)
+    narrow = await user.make_key(permissions=["keys:write"])
+    assert await narrow.status("DELETE", f"/keys/{user.key['id']}") == 403

@@ -214,4 +214,6 @@ def _check_teams(
 
 def _logged(domain: Domain | None) -> dict[str, object] | None:
     """Return a domain's fields for the audit log, with the teams' ids as the API spells them."""
-    return domain and asdict(domain) | {"teams": list(map(str, domain.teams)) or None}
+    if domain is None:
+        return None
+    return asdict(domain) | {"teams": list(map(str, domain.teams)) or None}

@@ -1,7 +1,7 @@
 """The REST routes for API keys."""
 
 from datetime import datetime
-from typing import Annotated, NotRequired, Required
+from typing import Annotated, NotRequired, Required, cast
 
 from fastapi import APIRouter, Response
 from pydantic import Field, with_config
@@ -69,7 +69,7 @@ class NewKeyView(KeyView):
 async def add_key(app: ServicesDep, caller: CurrentCaller, request: NewKey) -> NewKeyView:
     """Create an API key. Only this response shows its secret. Needs `keys:write`."""
     key, secret = await app.keys.add(caller, KeyRequest(**request))
-    view: NewKeyView = {**_view(key), "key": secret}
+    view = cast(NewKeyView, {**_view(key), "key": secret})
     holder = await app.authenticator.identify(secret.encode())
     if holder and is_useless(held_by(holder)):
         view["warning"] = "This key can do nothing so far. Check its permissions and its owner's."

@@ -115,8 +115,8 @@ class KeyService:
             )
             possible = ALL if key.team_id is None else TEAM_PERMISSIONS
             scope = possible if key.permissions is None else key.permissions
-            granted = _owner(tables, key.user_id).permissions.intersection(scope)
-            caller.require_all(granted, "revoke this key")
+            granted = held_by(_owner(tables, key.user_id)).intersection(scope)
+            caller.require_all(granted - held_by(caller), "revoke this key")
             tables.keys.delete(id=key.id)
             tables.audit.add(_entry(caller, self._clock(), key, is_new=False))
 

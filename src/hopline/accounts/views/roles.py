@@ -36,7 +36,7 @@ async def new_role(app: ServicesDep, viewer: CurrentViewer) -> Response:
 async def add_role(app: ServicesDep, viewer: CurrentViewer) -> Response:
     name, permissions = viewer.form.text("name").strip(), viewer.form.getlist("permissions")
     if viewer.form.text("scope") == "read":
-        permissions = list(filter(viewer.caller.may, _READ_ONLY))
+        permissions = [each for each in _READ_ONLY if viewer.caller.may(each)]
     try:
         _require_some(viewer, permissions)
         role = await once(viewer, lambda: app.roles.add(viewer.caller, name, permissions))
