@@ -101,6 +101,19 @@ class Worker:
             # Nobody else stores what a killed server left in the spool.
             run_once(self.click_jobs.finish)
 
+    def sweep_inline(self) -> None:
+        """Finish the erasures of a command that runs while no server has its data folder.
+
+        ClickHouse, and another folder's DuckDB file, are left to the worker that runs there.
+        """
+        if self.settings.clickhouse_url:
+            return
+        if self.settings.database_url and not DataFolder(self.settings.data).clicks.exists():
+            return
+        self.run_inline()  # empties the spool, whose batches may have the links' clicks
+        self.mirror.record_erasures()
+        run_once(self.erasing.erase_clicks)
+
     def require_clicks(self) -> None:
         """Raise `SetupError` if using the click store would put an empty one in its place."""
         require_click_file(self.settings, self.backends.database)

@@ -18,6 +18,7 @@ from hopline.core.errors import UnavailableError
 from hopline.links.models import Lifecycle
 from hopline.storage.schema import changes
 from tests.support.clicks import import_clicks
+from tests.support.shlink import Shlink
 from tests.support.teams import add_team
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])]
@@ -231,6 +232,30 @@ async def test_many_erasures_share_a_sweep(api, admin, backends, clock, make, mo
     clock.now += 240
     admin.worker.erasing.erase_clicks()
     assert sweeps == [1, 3]
+
+
+async def test_shlinks_visits_are_those_of_the_callers_teams(api, admin, staff, backends, make):
+    ann = await staff.join()
+    team = str(add_team(backends.database, roles={ann.user["id"]: "viewer"}))
+    for code, its_team in (("a", team), ("b", None)):
+        await make(code, team=its_team, tags=["t"])
+        await import_clicks(api, {"code": code, "user_agent": "curl/8"})
+    backends.clicks.storage.store.copy_totals(backends.links.set_clicks)
+    rest, summary = Shlink(admin, ann.key["key"]), {"total": 2, "nonBots": 1, "bots": 1}
+    assert (await rest.read("/visits"))["visits"]["nonOrphanVisits"] == summary
+    assert (await rest.read("/tags/stats"))["tags"]["data"][0]["visitsSummary"] == summary
+    for path in ("/visits/non-orphan", "/tags/t/visits", "/short-urls/a/visits"):
+        assert len((await rest.read(path))["visits"]["data"]) == 2
+
+
+async def test_a_command_without_a_server_sweeps_only_its_own_file(
+    api, admin, backends, make, engine
+):
+    link = await make("a")
+    (await api.delete("/links/a?erase=true")).raise_for_status()
+    admin.worker.sweep_inline()
+    left = backends.clicks.storage.reader.count(ClickFilter([int(link["id"])]))
+    assert left == {"duckdb": 0, "clickhouse": 1}[engine]
 
 
 async def test_the_dashboard_and_its_live_count_keep_to_a_team(

@@ -42,13 +42,19 @@ class Mirror:
     def mirror_links(self) -> float:
         """Take one step of each kind, and return the seconds until the next. This is a job."""
         progress, is_current = self._follow()
-        progress, has_all_erasures = self._record_erasures(progress)
+        progress, has_all_erasures = self._record_next_erasures(progress)
         if not progress.is_filled:
             progress = self._fill(progress)
         if not (is_current and has_all_erasures and progress.is_filled):
             return SHORT_PAUSE
         self._drop_old_generations(progress.generation)
         return INTERVAL
+
+    def record_erasures(self) -> None:
+        """Pass all erasures on to the click store, without waiting for the rest of the mirror."""
+        progress, is_done = self._follow()[0], False
+        while not is_done:
+            progress, is_done = self._record_next_erasures(progress)
 
     def current_generation(self) -> int | None:
         """Bring the mirror up to every change that was made before this call.
@@ -109,7 +115,7 @@ class Mirror:
         self._store.save(progress, [link for link in links if link.labels])
         return progress
 
-    def _record_erasures(self, progress: MirrorProgress) -> tuple[MirrorProgress, bool]:
+    def _record_next_erasures(self, progress: MirrorProgress) -> tuple[MirrorProgress, bool]:
         """Pass on the next erasures. Return the progress, and whether they were the last."""
         if erasures := self._source.erasures_after(progress.erased_to, ROWS_IN_A_STEP):
             progress = progress._replace(erased_to=erasures[-1].position)

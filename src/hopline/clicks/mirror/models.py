@@ -5,14 +5,11 @@ from typing import NamedTuple
 
 from hopline.changefeed.models import FeedPosition
 from hopline.clicks.models import LabelFilter
+from hopline.core.text import fold
 from hopline.links.models import LinkQuery
-from hopline.links.store.rows import labels_for, owner_label, team_label
-from hopline.storage.schema import DOMAIN_LABEL
 
 # The value of `MirrorProgress.filled_to` once every link has been read.
 ALL_LINKS = 2**63 - 1
-
-_OPERATOR_LABEL = "owner:operator"
 
 
 class MirroredLink(NamedTuple):
@@ -41,25 +38,36 @@ class MirrorProgress(NamedTuple):
 def labels_of(
     owner_id: int | None, team_id: int | None, domain_id: int, tags: Iterable[str]
 ) -> list[str]:
-    """Return the labels of a link that is not deleted."""
-    holder = _personal_label(owner_id) if team_id is None else team_label(team_id)
-    return [holder, _domain_label(domain_id), *labels_for(tags)]
+    """Return the labels of a link that is not deleted.
+
+    They are stored, so a new or changed kind of label needs a new generation.
+    """
+    holder = _personal_label(owner_id) if team_id is None else _team_label(team_id)
+    return [holder, _domain_label(domain_id), *map(_tag_label, tags)]
 
 
 def label_filter(query: LinkQuery, generation: int) -> LabelFilter:
     """Return the filter for the links that have a query's scope, tags and domain."""
-    required = labels_for(query.tags)
+    required = list(map(_tag_label, query.tags))
     if query.domain_id is not None:
         required.append(_domain_label(query.domain_id))
     choices = [[label] for label in required]
     if not (scope := query.scope).is_everyone:
-        choices.append([*map(_personal_label, scope.owners), *map(team_label, scope.teams)])
+        choices.append([*map(_personal_label, scope.owners), *map(_team_label, scope.teams)])
     return LabelFilter(generation, choices)
 
 
 def _personal_label(owner_id: int | None) -> str:
-    return _OPERATOR_LABEL if owner_id is None else owner_label(owner_id)
+    return "owner:operator" if owner_id is None else f"owner:{owner_id}"
+
+
+def _team_label(team_id: int) -> str:
+    return f"team:{team_id}"
+
+
+def _tag_label(tag: str) -> str:
+    return f"tag:{fold(tag)}"
 
 
 def _domain_label(domain_id: int) -> str:
-    return f"{DOMAIN_LABEL}{domain_id}"
+    return f"domain:{domain_id}"

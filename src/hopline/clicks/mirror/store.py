@@ -52,7 +52,7 @@ class MirrorSource:
         with self._database.reading() as connection:
             return array("q", connection.scalars(ids_in(query).limit(limit)))
 
-    def erasures_after(self, position: int, limit: int | None = None) -> Sequence[sa.Row[Any]]:
+    def erasures_after(self, position: int, limit: int | None = None) -> Sequence[sa.Row[int, int]]:
         """Return the `position` and `link_id` of the erasures after a position, in order."""
         later = sa.select(erasures.c.position, erasures.c.link_id)
         later = later.where(erasures.c.position > position).order_by(erasures.c.position)

@@ -7,7 +7,8 @@ from babel import Locale
 
 from hopline.clicks.enrichment import OTHER
 from hopline.clicks.models import Dimension
-from hopline.clicks.service.stats import Stats, StatsRequest
+from hopline.clicks.service.selection import StatsRequest
+from hopline.clicks.service.stats import Stats
 from hopline.domains.models import DomainRegistry
 from hopline.links.forms import host_unless_default
 from hopline.web.translation import translatable
