@@ -21,7 +21,7 @@ ARMS = [{"url": f"{E}/one", "weight": 3}, {"url": f"{E}/two", "weight": 1}]
 CREATIONS = [
     ("/keys/new", {"name": "once"}, "/keys"),
     ("/users/new", {"name": "N", "email": "n@example.com", "password": PASSWORD}, "/users"),
-    ("/roles/-/new", {"name": "once"}, "/roles"),
+    ("/roles/-/new", {"name": "once", "permissions": "links:read"}, "/roles"),
     ("/domains/new", {"host": "go.example"}, "/domains"),
     ("/blocks", {"kind": "domain", "value": "bad.example"}, "/blocks"),
     ("/", {"url": f"{E}/", "max_clicks": "1"}, "/links"),
@@ -111,8 +111,12 @@ async def test_a_keys_secret_is_shown_to_a_double_click_and_to_no_later_reload(
 
 
 async def test_a_form_that_failed_can_be_sent_again(console, api):
-    await api.post("/roles", json={"name": "taken", "permissions": []})
-    typed = {"name": "taken", "submission_id": await submission_id(console, "/roles/-/new")}
+    await api.post("/roles", json={"name": "taken", "permissions": ["links:read"]})
+    typed = {
+        "name": "taken",
+        "permissions": "links:read",
+        "submission_id": await submission_id(console, "/roles/-/new"),
+    }
     assert (await console.submit("/roles/-/new", **typed)).status_code == 409
     await api.delete("/roles/taken")
     await console.submit("/roles/-/new", **typed)
@@ -187,10 +191,10 @@ async def test_a_change_spares_a_link_that_has_taken_over_the_code(admin, api, c
 
 
 async def test_a_roles_page_spares_a_role_that_has_taken_over_the_name(console, api):
-    await api.post("/roles", json={"name": "r", "permissions": []})
+    await api.post("/roles", json={"name": "r", "permissions": ["links:read"]})
     shown = re.search(r'name="role_id" value="(\d+)"', (await console.get("/roles/r")).text)[1]
     await api.delete("/roles/r")
-    await api.post("/roles", json={"name": "r", "permissions": []})
+    await api.post("/roles", json={"name": "r", "permissions": ["links:read"]})
     for path in ("/roles/r", "/roles/r/delete"):
         answer = await console.submit(path, role_id=shown, permissions="links:read")
         assert answer.status_code == 404
