@@ -104,3 +104,10 @@ async def test_the_console_makes_no_key_or_role_that_can_do_nothing(api, staff, 
     granted = (await api.get("/roles/reader")).json()["permissions"]
     assert "links:read" in granted
     assert not any("write" in each for each in granted)
+
+
+@pytest.mark.parametrize("role", ["admin", "viewer"])
+async def test_the_list_counts_only_members_that_one_may_see(staff, team_with, console_of, role):
+    await team_with("Sales", editor=await staff.join())
+    text = text_of(await (await console_of(await staff.join(role))).get("/teams"))
+    assert ("Sales 1" if role == "admin" else "Sales —") in text

@@ -19,4 +19,4 @@ def count_members(tables: AccountTables, team_ids: Collection[int]) -> dict[int,
     """Return the number of members by team id. A team without members is left out."""
     team_id = memberships.c.team_id
     query = sa.select(team_id, sa.func.count()).where(team_id.in_(team_ids)).group_by(team_id)
-    return dict(tables.memberships.connection.execute(query).tuples().all())
+    return {row[0]: row[1] for row in tables.memberships.connection.execute(query)}
