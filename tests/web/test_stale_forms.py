@@ -75,3 +75,23 @@ async def test_what_was_typed_outlasts_a_sign_in(api, console_of, staff):
     await console.post("/", data=hidden_fields(signed_in), headers=OWN_PAGE)
     links = (await api.get("/links")).json()["items"]
     assert [link["url"] for link in links] == [f"{E}/2?a&b", f"{E}/1"]
+
+
+async def test_a_stale_form_asks_for_its_passwords_again(console):
+    typed = {"form_token": "old", "present": "the old secret", "password": "the new secret"}
+    page = await console.post("/account", data=typed, headers=OWN_PAGE)
+    assert "secret" not in page.text
+    asked = re.findall(r'<input type="password" id="[^"]*" name="(\w+)"', page.text)
+    assert asked == ["present", "password"]
+
+
+@pytest.mark.parametrize("has_signed_in_again", [False, True])
+async def test_signing_out_in_a_second_tab_signs_out(console_of, staff, has_signed_in_again):
+    user = await staff.join("member")
+    console = await console_of(user)
+    second_tab = {"form_token": await console.form_token()}
+    await console.submit("/sign-out")
+    if has_signed_in_again:
+        await console.sign_in(user)
+    answer = await console.post("/sign-out", data=second_tab, headers=OWN_PAGE)
+    assert (answer.headers["location"], await console.is_signed_in()) == ("/sign-in", False)
