@@ -4,7 +4,7 @@ import contextlib
 import logging
 import smtplib
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from email import policy
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid, parseaddr
@@ -52,12 +52,15 @@ class Mailer:
             mail = self._compose(recipient, subject, paragraphs)
             await self._pool.run(self._deliver, self._server, mail, recipient)
         except (OSError, ValueError, UnavailableError) as error:
-            # The text of a Unicode error would quote a part of the password.
-            is_encoding = isinstance(error, UnicodeError)
-            reason = "an address or the password is not ASCII" if is_encoding else repr(error)
-            log.warning("mail not sent", extra={"server": str(self._server), "reason": reason})
+            log.warning("mail not sent", extra={"server": str(self._server), "reason": repr(error)})
             return Delivery.FAILED
         return Delivery.SENT
+
+    def check(self) -> None:
+        """Connect and log in, but send nothing. Blocks, and raises `OSError` or `ValueError`."""
+        if self._server:
+            with self._session(self._server) as smtp:
+                smtp.ehlo_or_helo_if_needed()
 
     def _compose(self, recipient: str, subject: str, paragraphs: Sequence[str]) -> EmailMessage:
         # SMTP would read `a,b@example.com` as another address than the account's.
@@ -71,13 +74,22 @@ class Mailer:
         return mail
 
     def _deliver(self, server: ServiceUrl, mail: EmailMessage, recipient: str) -> None:
+        with self._session(server) as smtp:
+            smtp.send_message(mail, to_addrs=[recipient])
+
+    @contextlib.contextmanager
+    def _session(self, server: ServiceUrl) -> Iterator[smtplib.SMTP]:
+        """Yield a connection that has started TLS and logged in, as far as the URL asks."""
         with contextlib.closing(self._connect(server)) as smtp:
             if server.scheme == "smtp" and _needs_starttls(server, smtp):
                 smtp.starttls(context=ssl.create_default_context())
+            if not (server.user + server.password).isascii():
+                # The error from smtplib would quote a part of the password.
+                raise ValueError("the user name or the password is not ASCII")
             if server.user:
                 smtp.login(server.user, server.password)
-            smtp.send_message(mail, to_addrs=[recipient])
-            with contextlib.suppress(OSError):  # The server has the mail already.
+            yield smtp
+            with contextlib.suppress(OSError):  # The server has any mail already.
                 smtp.quit()
 
     def _connect(self, server: ServiceUrl) -> smtplib.SMTP:

@@ -34,7 +34,7 @@ def secret_for(browser_token: str) -> str:
 def setup_uri(secret: str, email: str, console_url: str) -> str:
     """Return the text of the QR code. Its name tells installations apart in the app."""
     host = (urlsplit(console_url).hostname or "").replace(":", ".")
-    return pyotp.TOTP(secret).provisioning_uri(email, f"Hopline {host}")
+    return pyotp.TOTP(secret).provisioning_uri(email, issuer_name=f"Hopline {host}")
 
 
 def step_of(secret: str, typed: str, now: float) -> int | None:
