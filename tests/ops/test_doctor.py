@@ -26,7 +26,7 @@ def findings(tmp_path):
 
 @pytest.fixture
 def issuer():
-    """A server whose root is an issuer that has only its metadata."""
+    """A stand-in for a provider, which has only its metadata. Sign-ins are tested on a real one."""
 
     class Metadata(BaseHTTPRequestHandler):
         def do_GET(self):

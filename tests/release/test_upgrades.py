@@ -1,6 +1,8 @@
 """A release's links database is migrated on every engine and in every layout."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -20,6 +22,7 @@ from tests.release.test_stored import RELEASES, assert_whole
 from tests.support.engines import database_at
 from tests.support.shards import upgrade_shards
 from tests.support.staff import Holder, Staff
+from tests.support.waiting import PATIENCE, eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -54,27 +57,26 @@ def structure(url):
 
 
 @contextmanager
-def killed_after_a_new_change(seen):
-    """Kill the work in the block after its first change of the schema that is not in `seen`."""
+def after_each_statement(listener):
+    sa.event.listen(sa.Engine, "after_cursor_execute", listener)
+    try:
+        yield
+    finally:
+        sa.event.remove(sa.Engine, "after_cursor_execute", listener)
+
+
+def repeat_until_unkilled(work):
+    """Kill the work after each of its changes of the schema in turn, and count the kills."""
+    seen = set()
 
     def kill(_connection, _cursor, sql, *_):
         if sql.split()[0] in ("CREATE", "ALTER", "DROP") and sql not in seen:
             seen.add(sql)
             raise Killed
 
-    sa.event.listen(sa.Engine, "after_cursor_execute", kill)
-    try:
-        yield
-    finally:
-        sa.event.remove(sa.Engine, "after_cursor_execute", kill)
-
-
-def repeat_until_unkilled(work):
-    """Kill the work after each of its changes in turn, and return the number of kills."""
-    seen = set()
     while True:
         try:
-            with killed_after_a_new_change(seen):
+            with after_each_statement(kill):
                 work()
         except Killed:
             continue
@@ -191,3 +193,36 @@ def test_a_migration_gives_way_to_a_dump_instead_of_holding_up_redirects(layout,
                 migrate(database)
         migrate(database)
         assert revision_in(database) == HEAD
+
+
+@pytest.mark.parametrize("name", ["postgresql"])
+def test_a_migration_that_loses_a_deadlock_to_an_older_process_tries_again(layout):
+    has_audit_log, has_links, attempts = threading.Event(), threading.Event(), []
+
+    def is_waiting_for(table):
+        with database.reading() as connection:
+            query = f"SELECT 1 FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
+            return connection.exec_driver_sql(query).all()
+
+    def write():
+        with database.writing() as connection:
+            # So only the migration looks for the deadlock, which makes it the one that loses.
+            connection.exec_driver_sql("SET LOCAL deadlock_timeout = '1h'")
+            connection.exec_driver_sql("LOCK audit_log IN ROW EXCLUSIVE MODE")
+            has_audit_log.set()
+            assert has_links.wait(PATIENCE)
+            connection.execute(sa.select(schema.links.c.code)).all()
+
+    def meet_the_writer(_connection, _cursor, sql, *_):
+        if sql.startswith("ALTER TABLE links "):
+            attempts.append(sql)
+            has_links.set()
+            eventually(lambda: attempts[1:] or is_waiting_for("links"))
+
+    with database_at(layout.url) as database, ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(write)
+        assert has_audit_log.wait(PATIENCE)
+        with after_each_statement(meet_the_writer):
+            migrate(database)
+        writing.result()
+        assert (len(attempts), revision_in(database)) == (2, HEAD)

@@ -141,6 +141,8 @@ class Postgres:
     @contextmanager
     def migration_lock(self, connection: sa.Connection) -> Iterator[None]:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+        # While a change waits for a table, as behind a dump, every new read of it waits too.
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_LIMIT}s'")
         try:
             yield
         except sa.exc.ProgrammingError as error:
