@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from fuzz.installation import NOW
+from hopline.accounts.models import Team
 from hopline.auth.models import ANONYMOUS, OPERATOR
 from hopline.core.errors import InvalidError, TooLargeError
 from hopline.domains.models import Domain, DomainRegistry
@@ -16,6 +17,7 @@ from hopline.links.validation import LinkPolicy
 from hopline.transfers.models import DomainRow, ImportOptions, ImportProgress, RowError
 from hopline.transfers.parsing.reader import FileReader
 from hopline.transfers.service.exporting import Format, LinkExporter
+from hopline.transfers.teams import TeamChooser
 from hopline.transfers.validation import ImportRules, RowValidator
 
 MAX_BYTES = 8 << 20
@@ -23,6 +25,7 @@ MAX_ROWS = 200
 
 _REGISTRY = DomainRegistry("https://sho.rt", [Domain(1, "go.example")])
 _RULES = ImportRules(CodeRules(7), LinkPolicy(302, None, None), quota=None)
+_TEAMS = [Team(1, "Sales", NOW), Team(2, '=销售, "east"', NOW)]
 _NO_USERS = SimpleNamespace(user_with=lambda email: None)
 
 
@@ -41,7 +44,8 @@ def _links_in(content, **options):
     """
     progress, links, errors = ImportProgress(), [], []
     reader = FileReader(io.BytesIO(content), ImportOptions(**options), MAX_BYTES, progress)
-    validator = RowValidator(OPERATOR, _REGISTRY, _RULES, _NO_USERS, NOW)
+    teams = TeamChooser(OPERATOR, _TEAMS, chosen=None)
+    validator = RowValidator(OPERATOR, _REGISTRY, _RULES, _NO_USERS, teams, NOW)
     try:
         rows = reader.step(MAX_ROWS)[:MAX_ROWS]
     except (InvalidError, TooLargeError) as error:
@@ -76,6 +80,7 @@ def _link(link):
             NOW,
         ),
         *(replace(options, **times), history.uses, history.clicks),
+        team_id=link.team_id,
     )
 
 
@@ -84,11 +89,13 @@ def _rounded(moment):
 
 
 async def _export(links, form):
-    async def pages(caller, tag, domain):
+    async def pages(caller, tags, domain, team):
         yield links
 
     names = {OPERATOR.user_id: OPERATOR.name, ANONYMOUS.user_id: ANONYMOUS.name}
     reader = SimpleNamespace(pages=pages, owner_name=names.get)
     domains = SimpleNamespace(registry=_REGISTRY, current=lambda: asyncio.sleep(0, _REGISTRY))
-    exporter = LinkExporter(reader, domains)
+    team_names = {team.id: team.name for team in _TEAMS}
+    directory = SimpleNamespace(team_names=lambda team_ids: asyncio.sleep(0, team_names))
+    exporter = LinkExporter(reader, domains, directory)
     return b"".join([part async for part in exporter.parts(OPERATOR, form)])
