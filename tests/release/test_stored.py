@@ -8,9 +8,10 @@ import psycopg
 import pytest
 
 from hopline.core.ip import Client
-from hopline.ops.doctor import examine
+from hopline.ops.doctor import Verdict, examine
 from hopline.ops.restore import restore_folder
 from hopline.settings import Settings
+from hopline.storage.data_folder import DataFolder
 from tests.release.installation import (
     LINKS,
     clickhouse_tables,
@@ -70,12 +71,15 @@ async def test_a_postgresql_database_opens_whole_and_its_overlapping_codes_keep_
     unpack(release / "postgresql.tar.gz", tmp_path)
     with psycopg.connect(url) as connection:
         connection.execute((tmp_path / DUMP).read_bytes())
-    before_the_upgrade = examine(settings_for(tmp_path, database_url=url))
-    [overlap] = [each.text for each in before_the_upgrade if "answers paths" in each.text]
-    assert f"/{stored['overlapping']} (" in overlap
+    settings, clicks = settings_for(tmp_path, database_url=url), DataFolder(tmp_path).clicks
+    as_released = clicks.read_bytes()
+    assert Verdict.FAILED not in {each.verdict for each in examine(settings)}
+    assert clicks.read_bytes() == as_released
     async with opened(tmp_path, clock, database_url=url) as (admin, api, edge):
         await assert_whole(stored, admin, api, edge)
         assert (await edge.visit(quote(f"/{stored['overlapping']}"))).location == OVERLAPPING_URL
+    [overlap] = [each.text for each in examine(settings) if "answers paths" in each.text]
+    assert f"/{stored['overlapping']} (" in overlap
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from deploy.shards.__main__ import main
 from hopline.core.errors import SetupError, UnavailableError
 from hopline.ops.doctor import Verdict, examine
+from hopline.ops.migrate import migrate_stores
 from hopline.storage import mysql, postgres, schema
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.migrations.upgrade import HEAD, migrate, revision_in
@@ -20,6 +21,7 @@ from tests.release.installation import LINKS, opened, settings_for, unpack
 from tests.release.layouts import ON_SERVERS, SHARDED, links_as, move_as_released, new_layout
 from tests.release.test_stored import RELEASES, assert_whole
 from tests.support.engines import database_at
+from tests.support.processes import run
 from tests.support.shards import upgrade_shards
 from tests.support.staff import Holder, Staff
 from tests.support.waiting import PATIENCE, eventually
@@ -135,11 +137,19 @@ def test_a_start_changes_nothing_until_every_shard_is_upgraded(
     def assert_refused(shards):
         with pytest.raises(SetupError, match=f"on {shards}; run .*--upgrade") as refusal:
             open_database(settings).__enter__()
+        with pytest.raises(SetupError, match="--upgrade"):
+            migrate_stores(settings)
         failures = [each.text for each in examine(settings) if each.verdict is Verdict.FAILED]
         assert failures == [refusal.value.detail]
         assert structure(layout.url) == before
+        assert DataFolder(tmp_path).clicks.read_bytes() == clicks
 
+    clicks = DataFolder(tmp_path).clicks.read_bytes()
     assert_refused("shard_0, shard_1, shard_2")
+    started = run(
+        "serve", cwd=tmp_path, data=tmp_path, database_url=layout.url, port=0, admin_port=0
+    )
+    assert (started.returncode, "--upgrade" in started.stderr) == (1, True)
     with pytest.raises(SystemExit, match="on shard_1;"):
         main(["--upgrade", *layout.shards[::2]])
     assert_refused("shard_1")

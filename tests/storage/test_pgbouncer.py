@@ -63,7 +63,7 @@ def test_each_kind_of_work_has_its_own_limits_and_leaves_nothing_in_the_session(
                 (database.reading, ("15s", "5s", "15s")),
                 (database.read_without_timeout, ("0", "0", "15s")),
                 (database.writing, ("15s", "5s", "15s")),
-                (database.migrating, ("0", "0", "15s")),
+                (database.migrating, ("0", "5s", "15s")),
             ]:
                 with opened() as connection:
                     assert connection.execute(SHOW_LIMITS).one() == limits

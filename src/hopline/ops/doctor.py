@@ -31,8 +31,8 @@ from hopline.storage.data_folder import DataFolder
 from hopline.storage.database import Database
 from hopline.storage.files import mount_point, try_writing
 from hopline.storage.installation import SqlClockNotes, installation_in
-from hopline.storage.migrations.upgrade import is_migrated, revision_in
-from hopline.storage.shards import is_sharded, require_current_shards
+from hopline.storage.migrations.upgrade import HEAD, is_migrated, revision_in
+from hopline.storage.shards import check_shards
 from hopline.wiring.backends import open_cdn
 from hopline.wiring.checks import check_geoip
 from hopline.wiring.clicks import open_click_storage, require_click_file
@@ -163,18 +163,10 @@ def _database(settings: Settings) -> Iterator[tuple[Verdict, str]]:
             if is_migrated(database, settings.partitioned)
             else "will be migrated at the next start"
         )
-        _check_shards(database)
+        check_shards(database)
         yield Verdict.OK, f"{name} {state}"
         yield from ((Verdict.WARNING, risk) for risk in database.risks())
         yield from ((Verdict.WARNING, each) for each in _describe_overlaps(settings, database))
-
-
-def _check_shards(database: Database) -> None:
-    with database.reading() as connection:
-        if not is_sharded(connection):
-            return
-    with database.migrating() as connection:
-        require_current_shards(connection)
 
 
 def _replicas(settings: Settings) -> Iterator[tuple[Verdict, str]]:
@@ -228,6 +220,12 @@ def _click_store(settings: Settings) -> Iterator[tuple[Verdict, str]]:
             require_click_file(settings, database)
     if not settings.clickhouse_url and (not folder.clicks.exists() or folder.server_url()):
         yield Verdict.OK, f"{folder.clicks} is the server's to open"
+        return
+    with _existing_database(settings) as database:
+        is_older = database is not None and revision_in(database) != HEAD
+    if is_older:
+        # Opening the store would convert it, and the older Hopline could not start again.
+        yield Verdict.WARNING, "it can be checked after the migration"
         return
     advice = "check CLICKHOUSE_URL and the server" if settings.clickhouse_url else ""
     with open_click_storage(settings, time.time) as storage, startup_errors(storage.name, advice):
@@ -320,9 +318,9 @@ def _single_sign_on(settings: Settings) -> Iterator[tuple[Verdict, str]]:
 def _describe_overlaps(settings: Settings, database: Database) -> Iterator[str]:
     """Yield a sentence for each stored code that takes visitors from another owner's link.
 
-    An installation that has not started yet has none.
+    The links can be read only once the database has been migrated.
     """
-    if revision_in(database) is None:
+    if revision_in(database) != HEAD:
         return
     store = LinkStore(database)
     domains = DomainRegistry(settings.public_url, DomainStore(database).all())

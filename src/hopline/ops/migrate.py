@@ -15,6 +15,7 @@ from hopline.links.store.totals import keep_as_imported
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.migrations.upgrade import HEAD, migrate, revision_in
+from hopline.storage.shards import check_shards
 from hopline.wiring.clicks import require_click_file
 from hopline.wiring.extras import require_extra
 from hopline.wiring.resources import choose_database, open_database, startup_errors
@@ -44,12 +45,19 @@ class Step(NamedTuple):
 def migrate_stores(settings: Settings) -> list[Step]:
     """Migrate every store, and return a step for each.
 
-    The links database is migrated last, so that it is unchanged if another store is refused.
+    The links database is migrated last, so that it is unchanged if another store is refused. Its
+    shards are checked first, so that the other stores are unchanged if those are refused.
     """
     folder = DataFolder(settings.data)
     folder.prepare()
     if not settings.database_url:
         folder.require_links()
+    else:
+        with (
+            closing(choose_database(settings, writes_much=False)) as database,
+            startup_errors(settings.database_url),
+        ):
+            check_shards(database)
     require_click_file(settings, None)
     url = settings.clickhouse_url
     steps = [_clickhouse(url) if url else _duckdb(settings, folder), _spool(settings, folder)]

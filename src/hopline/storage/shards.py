@@ -14,6 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from hopline.core.errors import SetupError
+from hopline.storage.database import Database
 from hopline.storage.schema import links
 
 _PROBE = sa.table("shard_probe", *map(sa.column, links.c.keys()))
@@ -36,6 +37,15 @@ _UNDEFINED_COLUMN, _UNKNOWN_COLUMN = "42703", 1054
 def is_sharded(connection: sa.Connection) -> bool:
     """Return whether `links` forwards to other servers."""
     return bool(_shards(connection))
+
+
+def check_shards(database: Database) -> None:
+    """Refuse the shards that a migration would. Without shards, this takes no lock."""
+    with database.reading() as connection:
+        if not is_sharded(connection):
+            return
+    with database.migrating() as connection:
+        require_current_shards(connection)
 
 
 def require_current_shards(connection: sa.Connection) -> None:

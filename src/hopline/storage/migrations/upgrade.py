@@ -40,7 +40,7 @@ def migrate(database: Database, partitioned: bool = False) -> None:
 def is_migrated(database: Database, partitioned: bool = False) -> bool:
     """Return whether the schema is current. Change nothing, but refuse what `migrate` would.
 
-    Shards are left to `require_current_shards`, which needs the migration's lock.
+    Shards are left to `check_shards`, which needs the migration's lock.
     """
     with database.reading() as connection:
         return _usable_revision(connection, partitioned) == HEAD
