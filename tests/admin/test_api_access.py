@@ -4,7 +4,10 @@ import re
 
 import pytest
 
+from hopline.shlink.app import ROUTES as SHLINK_ROUTES
+from tests.support.company import KEYS, NO_TEAM, PARTS, USERS, state_of
 from tests.support.processes import KEY
+from tests.support.shlink import Shlink
 from tests.support.staff import PASSWORD
 
 pytestmark = pytest.mark.anyio
@@ -21,6 +24,7 @@ ROUTES = {
     "GET /links/{code}": (None, 200, 404, 200),
     "PATCH /links/{code}": ({"title": "Mine"}, 403, 404, 403),
     "DELETE /links/{code}": (None, 403, 404, 403),
+    "POST /links/{code}/restore": (None, 403, 404, 403),
     "GET /links/{code}/qr": (None, 200, 404, 200),
     "GET /links/{code}/stats": (None, 200, 404, 200),
     "GET /stats": (None, 200, 200, 200),
@@ -50,6 +54,15 @@ ROUTES = {
     "GET /users/{user_id}": (None, 403, 403, 403),
     "PATCH /users/{user_id}": ({"password": PASSWORD}, 403, 403, 403),
     "DELETE /users/{user_id}": (None, 403, 403, 403),
+    "POST /users/{user_id}/hand-over": ({"team": "1"}, 403, 403, 403),
+    "POST /teams": ({"name": "new"}, 403, 403, 403),
+    "GET /teams": (None, 200, 200, 200),
+    "GET /teams/{team_id}": (None, 200, 404, 404),
+    "PATCH /teams/{team_id}": ({"name": "renamed"}, 403, 404, 404),
+    "DELETE /teams/{team_id}": (None, 403, 404, 404),
+    "GET /teams/{team_id}/members": (None, 403, 404, 404),
+    "PUT /teams/{team_id}/members/{user_id}": ({"role": "editor"}, 403, 404, 404),
+    "DELETE /teams/{team_id}/members/{user_id}": (None, 403, 404, 404),
     "GET /permissions": (None, 200, 200, 200),
     "POST /roles": ({"name": "new", "permissions": []}, 403, 403, 403),
     "GET /roles": (None, 403, 403, 403),
@@ -67,6 +80,46 @@ ROUTES = {
     "GET /audit": (None, 403, 403, 403),
     "GET /audit/{entry_id}": (None, 403, 403, 403),
 }
+# The statuses when the paths name what belongs to the team Sales, for its manager, its editor, its
+# viewer, another team's member, someone who has left, the team's key and its manager's read-only
+# key. A route that is not listed refuses them all with 403.
+OPEN = (200,) * 7
+READ = (200, 200, 200, 404, 404, 200, 200)
+WRITE = (200, 200, 403, 200, 200, 200, 403)
+EDIT = (200, 200, 403, 404, 404, 200, 403)
+ADMINISTER = (403, 403, 403, 404, 404, 403, 403)
+IN_TEAMS = {
+    "POST /links": (201, 201, 403, 201, 201, 201, 403),
+    "POST /links/batch": WRITE,
+    "GET /links": OPEN,
+    "GET /links/{code}": READ,
+    "PATCH /links/{code}": EDIT,
+    "DELETE /links/{code}": (204, 204, 403, 404, 404, 204, 403),
+    "POST /links/{code}/restore": EDIT,
+    "GET /links/{code}/qr": READ,
+    "GET /links/{code}/stats": READ,
+    "GET /stats": OPEN,
+    "GET /links/{code}/clicks": READ,
+    "GET /clicks": OPEN,
+    "GET /hot": OPEN,
+    "PUT /hot/{code}": ADMINISTER,
+    "DELETE /hot/{code}": ADMINISTER,
+    "GET /domains": OPEN,
+    "GET /domains/{domain_id}": OPEN,
+    "GET /teams": OPEN,
+    "GET /teams/{team_id}": READ,
+    "PATCH /teams/{team_id}": ADMINISTER,
+    "DELETE /teams/{team_id}": ADMINISTER,
+    "GET /teams/{team_id}/members": (200, 200, 200, 404, 404, 403, 403),
+    "PUT /teams/{team_id}/members/{user_id}": (200, 403, 403, 404, 404, 403, 403),
+    "DELETE /teams/{team_id}/members/{user_id}": (204, 403, 403, 404, 404, 403, 403),
+    "GET /permissions": OPEN,
+    "GET /imports/limits": WRITE,
+    "POST /imports": WRITE,
+    "GET /exports": OPEN,
+    "GET /audit": (403, 403, 403, 200, 200, 403, 403),
+    "GET /audit/{entry_id}": (403, 403, 403, 404, 404, 403, 403),
+}
 
 
 @pytest.fixture
@@ -77,6 +130,7 @@ async def owner(api, edge, staff):
     await owner("POST", "/domains", host="go.example")
     await owner("POST", "/blocks", kind="domain", value="secret.example")
     await owner("POST", "/roles", name="secret", permissions=[])
+    await owner("POST", "/teams", name="Team")
     return owner
 
 
@@ -116,7 +170,10 @@ async def test_each_caller_gets_only_what_is_theirs(api, staff, owner, column):
 
 async def test_a_key_without_permissions_can_only_learn_that(api, owner):
     answers = await walk(api, f"Bearer {(await owner.make_key(permissions=[])).key['key']}")
-    assert [route for route, a in answers.items() if a.status_code != 403] == ["GET /permissions"]
+    answered = {route for route, a in answers.items() if a.status_code not in (403, 404)}
+    assert answered == {"GET /permissions", "GET /teams"}
+    assert answers["GET /teams"].json()["items"] == []
+    assert all("{team_id}" in route for route, a in answers.items() if a.status_code == 404)
     assert not any(each["is_granted"] for each in answers["GET /permissions"].json()["items"])
 
 
@@ -124,3 +181,84 @@ async def test_all_that_the_paths_name_is_there_for_an_administrator(api, owner)
     for route in [route for route in ROUTES if route.startswith("GET")]:
         address = re.sub(r"{\w+}", "secret", re.sub(r"{\w+_id}", "1", route[4:]))
         assert await owner.status("GET", address) == 200, route
+
+
+def reads_first(method):
+    """Order a walk, so that no request deletes what a later one names."""
+    return {"GET": 0, "DELETE": 2}.get(method, 1)
+
+
+async def walk_team(api, caller, team):
+    """Call every route with what belongs to a team, and return the responses by route."""
+    entries = (await api.get(f"/audit?kind=link&subject_id={team.link_id}")).json()["items"]
+    names = {"team_id": team.id, "user_id": team.member_id, "domain_id": "0"}
+    names["entry_id"] = entries[-1]["id"] if entries else "999999"
+    answers = {}
+    for route in sorted(ROUTES, key=lambda route: reads_first(route.split()[0])):
+        method, path = route.split()
+        names["code"] = team.trashed_code if path.endswith("/restore") else team.code
+        address = re.sub(r"{(\w+)}", lambda name: names.get(name[1], "1"), path)
+        answers[route] = await caller(method, address, **ROUTES[route][0] or {})
+    return answers
+
+
+def statuses_of(answers):
+    return {route: answer.status_code for route, answer in answers.items()}
+
+
+@pytest.mark.parametrize("kind", USERS + KEYS)
+async def test_each_caller_may_do_in_a_team_what_their_place_there_allows(api, company, kind):
+    answers = await walk_team(api, company.callers[kind], company.sales)
+    column = (USERS + KEYS).index(kind)
+    expected = {route: IN_TEAMS.get(route, (403,) * 7)[column] for route in ROUTES}
+    assert statuses_of(answers) == expected
+    assert company.leaks(kind, answers.values()) == {}
+
+
+@pytest.mark.parametrize("kind", USERS + KEYS)
+async def test_what_another_team_has_is_answered_as_if_it_did_not_exist(api, company, kind):
+    caller = company.callers[kind]
+    await walk_team(api, caller, NO_TEAM)  # From now on, `POST /links` reuses its link.
+    for_nothing = await walk_team(api, caller, NO_TEAM)
+    for team in company.hidden_from(kind):
+        before = await state_of(api, team)
+        answers = await walk_team(api, caller, team)
+        assert statuses_of(answers) == statuses_of(for_nothing)
+        assert company.leaks(kind, answers.values()) == {}
+        assert await state_of(api, team) == before
+
+
+@pytest.mark.parametrize("kind", USERS + KEYS)
+async def test_no_filter_of_any_list_shows_another_teams_links(company, kind):
+    lists = [route[4:] for route in ROUTES if route.startswith("GET") and "{" not in route]
+    caller = company.callers[kind]
+    answers = [await caller("GET", f"{path}?{q}") for path in lists for q in company.filters()]
+    assert company.leaks(kind, answers) == {}
+    # The same requests do find every marker of the caller's own team.
+    for team in (company.sales, company.people):
+        if team not in company.hidden_from(kind):
+            assert set().union(*map(team.parts_in, answers)) == PARTS
+
+
+@pytest.mark.parametrize("kind", USERS + KEYS)
+async def test_shlinks_api_neither_shows_nor_changes_another_teams_links(admin, api, company, kind):
+    rest, answers = Shlink(admin, company.callers[kind].key["key"]), []
+    routes = [(method, path) for path, methods in SHLINK_ROUTES.items() for method in methods]
+    for team in company.hidden_from(kind):
+        before = await state_of(api, team)
+        names = {"code": team.code, "tag": team.tag, "domain": "DEFAULT"}
+        bodies = {
+            "POST /short-urls": {"longUrl": E, "customSlug": team.code, "findIfExists": True},
+            "PATCH /short-urls/{code:path}": {"title": "Mine"},
+            "POST /short-urls/{code:path}/redirect-rules": {"redirectRules": []},
+            "PUT /tags": {"oldName": team.tag, "newName": "mine"},
+        }
+        for method, path in routes:
+            address = re.sub(r"{(\w+)[^}]*}", lambda name, names=names: names[name[1]], path)
+            address += f"?tags[]={team.tag}" if (method, path) == ("DELETE", "/tags") else ""
+            answers.append(await rest.request(method, address, json=bodies.get(f"{method} {path}")))
+        assert await state_of(api, team) == before
+    assert company.leaks(kind, answers) == {}
+    if kind != "leaver":
+        own = company.people if company.sales in company.hidden_from(kind) else company.sales
+        assert set().union(*map(own.parts_in, answers)) >= PARTS - {"trashed", "name"}

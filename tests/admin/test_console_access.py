@@ -8,6 +8,7 @@ from fastapi.routing import iter_route_contexts
 
 from hopline.admin.console import MENU, create_console
 from hopline.web.forms import MAX_FIELDS, MAX_FORM_BYTES
+from tests.support.company import NO_TEAM, PARTS, USERS, state_of
 from tests.support.console import Console
 from tests.support.staff import PASSWORD
 
@@ -104,3 +105,84 @@ async def test_a_form_has_a_limit_on_its_size_and_its_fields(console):
     for content in (b"a" * (MAX_FORM_BYTES + 1), b"a=1&" * MAX_FIELDS):
         answer = await console.post("/", content=content)
         assert (answer.status_code, "smaller parts" in answer.text) == (413, True)
+
+
+def pages_about(routes, team, method):
+    """Return the addresses of the routes for signed-in users, naming what belongs to a team."""
+    names = {"code": team.code, "team_id": team.id, "user_id": team.member_id}
+    return [
+        re.sub(r"{(\w+)[^}]*}", lambda name: names.get(name[1], "1"), path)
+        for each, path in routes
+        if each == method and path not in OPEN | {"/sign-out"}
+    ]
+
+
+async def submit_every_form(console, routes, team):
+    """Post to every route what its form would hold about a team, and return the responses."""
+    token, answers = await console.form_token(), []
+    form = {"form_token": token, "code": team.code, "link_id": team.link_id, "team": team.id}
+    form |= {"url": "https://example.com/mine", "title": "Mine", "name": "Mine", "tags": "mine"}
+    form |= {"role": "manager", "email": "user0@example.com", "id": [team.link_id, team.trashed_id]}
+    for address in pages_about(routes, team, "POST"):
+        is_selection = address in ("/links", "/selection")
+        for action in ["tag", "disable", "move", "restore", "delete"] if is_selection else [""]:
+            answers.append(await console.post(address, data=form | {"action": action}))
+            if (page := answers[-1].headers.get("location", "")).startswith("/"):
+                # The page that follows shows the form's notice.
+                answers.append(await console.get(page))
+    return answers
+
+
+@pytest.mark.parametrize("kind", USERS)
+async def test_no_page_shows_another_teams_links_with_any_filter(company, console_of, routes, kind):
+    console = await console_of(company.callers[kind])
+    teams = (company.sales, company.people)
+    pages = {page for team in teams for page in pages_about(routes, team, "GET")}
+    answers = [await console.get(page) for page in pages]
+    opened = [answer.request.url.path for answer in answers if answer.status_code == 200]
+    answers += [await console.get(f"{page}?{q}") for page in opened for q in company.filters()]
+    assert company.leaks(kind, answers) == {}
+    # The same requests do find every marker of the user's own team.
+    for team in teams:
+        if team not in company.hidden_from(kind):
+            assert set().union(*map(team.parts_in, answers)) == PARTS
+
+
+@pytest.mark.parametrize("kind", USERS)
+async def test_pages_and_forms_treat_another_team_as_if_it_did_not_exist(
+    api, company, console_of, routes, kind
+):
+    console = await console_of(company.callers[kind])
+
+    async def walk(team):
+        pages = [await console.get(page) for page in pages_about(routes, team, "GET")]
+        return pages + await submit_every_form(console, routes, team)
+
+    for_nothing = [answer.status_code for answer in await walk(NO_TEAM)]
+    for team in company.hidden_from(kind):
+        before, answers = await state_of(api, team), await walk(team)
+        assert [answer.status_code for answer in answers] == for_nothing
+        assert company.leaks(kind, answers) == {}
+        assert await state_of(api, team) == before
+    assert await console.is_signed_in()
+
+
+@pytest.mark.parametrize("kind", USERS[:3])
+async def test_the_forms_change_a_teams_links_only_for_its_managers_and_editors(
+    api, company, console_of, routes, kind
+):
+    console, before = await console_of(company.callers[kind]), await state_of(api, company.sales)
+    answers = await submit_every_form(console, routes, company.sales)
+    assert company.leaks(kind, answers) == {}
+    links, _, trash, team, members = await state_of(api, company.sales)
+    assert ([links, trash] == [before[0], before[2]]) == (kind == "viewer")
+    assert (team["name"], members == before[4]) == ("salesname", kind != "manager")
+
+
+@pytest.mark.parametrize("kind", USERS[:3])
+async def test_a_team_role_alone_opens_every_page_that_the_menu_offers(company, console_of, kind):
+    console = await console_of(company.callers[kind])
+    menu = re.search("<nav.*?</nav>", (await console.get("/account")).text, re.DOTALL)[0]
+    offered = set(re.findall('href="([^"]+)"', menu))
+    assert offered >= {"/links", "/analytics", "/hot", "/transfers", "/teams"}
+    assert {path for path in offered if (await console.get(path)).status_code != 200} == set()
