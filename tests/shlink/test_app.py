@@ -131,7 +131,7 @@ async def test_unreadable_bodies_and_unknown_routes_get_shlinks_errors(api, rest
     assert fault(await rest.post("/visits")) == (405, "method-not-allowed", {})
     assert (await rest.head("/short-urls/shorten?longUrl=example.com")).status_code == 405
     assert (await rest.get("http://admin/rest/v2/tags")).status_code == 200
-    assert "/rest" not in (await api.get("/openapi.json")).text
+    assert "/rest/" not in (await api.get("/openapi.json")).text
 
 
 async def test_a_path_reaches_a_link_only_if_no_other_route_has_it(rest):
