@@ -55,6 +55,13 @@ ROUTES = {
     "PATCH /users/{user_id}": ({"password": PASSWORD}, 403, 403, 403),
     "DELETE /users/{user_id}": (None, 403, 403, 403),
     "POST /users/{user_id}/hand-over": ({"team": "1"}, 403, 403, 403),
+    "POST /users/{user_id}/password-reset": (None, 403, 403, 403),
+    "POST /users/{user_id}/sign-in-address": (None, 403, 403, 403),
+    "DELETE /users/{user_id}/two-factor": (None, 403, 403, 403),
+    "DELETE /users/{user_id}/single-sign-on": (None, 403, 403, 403),
+    "POST /invitations": ({"email": "invited@example.com"}, 403, 403, 403),
+    "GET /invitations": (None, 403, 403, 403),
+    "DELETE /invitations/{invitation_id}": (None, 403, 403, 403),
     "POST /teams": ({"name": "new"}, 403, 403, 403),
     "GET /teams": (None, 200, 200, 200),
     "GET /teams/{team_id}": (None, 200, 404, 404),
@@ -106,6 +113,9 @@ IN_TEAMS = {
     "DELETE /hot/{code}": ADMINISTER,
     "GET /domains": OPEN,
     "GET /domains/{domain_id}": OPEN,
+    "POST /invitations": (201, 403, 403, 404, 404, 403, 403),
+    "GET /invitations": (200, 403, 403, 403, 403, 403, 403),
+    "DELETE /invitations/{invitation_id}": (204, 403, 403, 404, 403, 403, 403),
     "GET /teams": OPEN,
     "GET /teams/{team_id}": READ,
     "PATCH /teams/{team_id}": ADMINISTER,
@@ -198,7 +208,12 @@ async def walk_team(api, caller, team):
         method, path = route.split()
         names["code"] = team.trashed_code if path.endswith("/restore") else team.code
         address = re.sub(r"{(\w+)}", lambda name: names.get(name[1], "1"), path)
-        answers[route] = await caller(method, address, **ROUTES[route][0] or {})
+        body = ROUTES[route][0] or {}
+        if route == "POST /invitations":
+            body = body | {"team": team.id}
+        elif route == "GET /invitations":
+            address += f"?team={team.id}"
+        answers[route] = await caller(method, address, **body)
     return answers
 
 

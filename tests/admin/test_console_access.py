@@ -16,6 +16,8 @@ pytestmark = pytest.mark.anyio
 
 OPEN = {"/setup", "/sign-in", "/preferences", "/public", "/public/"}
 OPEN |= {"/static/{version}/{name}", "/public/static/{version}/{name}"}
+OPEN |= {"/invitation", "/forgot-password", "/reset-password"}
+OPEN |= {"/sign-in/once", "/sign-in/sso", "/sign-in/sso/callback"}
 
 
 @pytest.fixture
@@ -113,7 +115,7 @@ def pages_about(routes, team, method):
     return [
         re.sub(r"{(\w+)[^}]*}", lambda name: names.get(name[1], "1"), path)
         for each, path in routes
-        if each == method and path not in OPEN | {"/sign-out"}
+        if each == method and path not in OPEN | {"/sign-out", "/sign-in/two-factor"}
     ]
 
 
