@@ -38,6 +38,13 @@ def address_of(path):
     return re.sub("{[^}]+}", "1", path)
 
 
+async def menu_of(console):
+    """Return the addresses that the menu offers."""
+    page = (await console.get("/account")).text
+    menu = re.search('<nav aria-label="Sections">.*?</nav>', page, re.DOTALL)[0]
+    return set(re.findall('href="([^"]+)"', menu))
+
+
 async def test_only_the_listed_pages_open_without_a_sign_in(admin, routes):
     stranger = Console(admin)
     form = {"form_token": await stranger.form_token()}
@@ -54,8 +61,10 @@ async def test_every_form_refuses_a_forgery(admin, staff, console_of, routes):
     console = await console_of(await staff.join("admin"))
     ours, theirs = await console.form_token(), await member.form_token()
     forgeries = [("", "none"), (theirs, "none"), (ours, "same-site"), (ours, "cross-site")]
-    # The set-up is over, and the public form has no cookie for a token to rest on.
-    posts = [path for method, path in routes if method != "GET" and path != "/setup"]
+    # The set-up is over, no sign-in waits for its second factor, and the public form has no cookie
+    # for a token to rest on.
+    idle = ("/setup", "/sign-in/two-factor")
+    posts = [path for method, path in routes if method != "GET" and path not in idle]
     for path in posts:
         for token, site in forgeries[2:] if path == "/public/" else forgeries:
             sent = {"data": {"form_token": token}, "headers": {"Sec-Fetch-Site": site}}
@@ -82,8 +91,7 @@ async def test_the_wanted_page_is_remembered_also_for_a_form(admin):
 @pytest.mark.parametrize("role", ["admin", "moderator", "member", "viewer"])
 async def test_the_menu_offers_what_opens_and_nothing_that_is_refused(console_of, staff, role):
     console = await console_of(await staff.join(role))
-    menu = re.search("<nav.*?</nav>", (await console.get("/account")).text, re.DOTALL)[0]
-    offered = set(re.findall('href="([^"]+)"', menu))
+    offered = await menu_of(console)
     paths = {section.path for sections in MENU.values() for section in sections}
     assert {path for path in offered if (await console.get(path)).status_code != 200} == set()
     assert (offered == paths) == (role == "admin")
@@ -184,7 +192,6 @@ async def test_the_forms_change_a_teams_links_only_for_its_managers_and_editors(
 @pytest.mark.parametrize("kind", USERS[:3])
 async def test_a_team_role_alone_opens_every_page_that_the_menu_offers(company, console_of, kind):
     console = await console_of(company.callers[kind])
-    menu = re.search("<nav.*?</nav>", (await console.get("/account")).text, re.DOTALL)[0]
-    offered = set(re.findall('href="([^"]+)"', menu))
+    offered = await menu_of(console)
     assert offered >= {"/links", "/analytics", "/hot", "/transfers", "/teams"}
     assert {path for path in offered if (await console.get(path)).status_code != 200} == set()
