@@ -5,6 +5,8 @@ import uuid
 
 import pytest
 
+from tests.support.processes import Server, run
+
 E = "https://example.com/"
 
 
@@ -104,3 +106,19 @@ def test_a_terminal_is_asked_before_a_link_in_the_trash_is_erased(
         terminal.type(keys)
         assert terminal.finish() == status
     assert server.api.post(f"/links/{code}/restore").status_code == restoring
+
+
+def test_an_erasure_without_a_server_also_removes_the_clicks_from_the_files(tmp_path):
+    def files_with(text):
+        return [
+            each for each in tmp_path.rglob("*") if each.is_file() and text in each.read_bytes()
+        ]
+
+    with Server(tmp_path) as server:
+        link = server.api.post("/links", json={"url": E, "code": "offer"}).json()
+        click = {"id": "1", "code": "offer", "time": link["created_at"]}
+        click["referer"] = "https://telltale.example/"
+        assert server.api.post("/clicks", json={"clicks": [click]}).json()["added"] == 1
+    assert files_with(b"telltale.example")
+    done = run("delete", "--erase", "--yes", "offer", cwd=tmp_path)
+    assert (done.returncode, done.stderr, files_with(b"telltale.example")) == (0, "", [])

@@ -149,15 +149,24 @@ def _in_process(settings: Settings) -> Iterator[Send]:
         client = httpx.Client(transport=InProcess(admin.app, runner))
         # No worker is running, so a request that reads clicks first stores those in the spool.
         run_worker_once = functools.cache(admin.worker.run_inline)
+        has_erased = False
 
         def send(request: httpx.Request) -> httpx.Response:
+            nonlocal has_erased
             if request.url.path.endswith(("/stats", "/clicks")):
                 run_worker_once()
             elif request.url.path.endswith("/backups"):
                 admin.worker.require_clicks()
-            return client.send(request, stream=True)
+            response = client.send(request, stream=True)
+            has_erased |= response.is_success and request.url.params.get("erase") == "true"
+            return response
 
-        yield send
+        try:
+            yield send
+        finally:
+            # Otherwise an erased link's clicks would stay until a server next runs.
+            if has_erased:
+                admin.worker.sweep_inline()
 
 
 def _read_json(response: httpx.Response) -> Any:
