@@ -16,8 +16,9 @@ pytestmark = pytest.mark.anyio
 
 OPEN = {"/setup", "/sign-in", "/preferences", "/public", "/public/"}
 OPEN |= {"/static/{version}/{name}", "/public/static/{version}/{name}"}
-OPEN |= {"/invitation", "/forgot-password", "/reset-password"}
-OPEN |= {"/sign-in/once", "/sign-in/sso", "/sign-in/sso/callback"}
+# These answer 404 without a mail server, or without the token of a one-time address.
+BY_MAIL = {"/invitation", "/forgot-password", "/reset-password", "/sign-in/once"}
+OPEN |= BY_MAIL | {"/sign-in/sso", "/sign-in/sso/callback"}
 
 
 @pytest.fixture
@@ -68,7 +69,8 @@ async def test_every_form_refuses_a_forgery(admin, staff, console_of, routes):
     for path in posts:
         for token, site in forgeries[2:] if path == "/public/" else forgeries:
             sent = {"data": {"form_token": token}, "headers": {"Sec-Fetch-Site": site}}
-            assert (await console.post(address_of(path), **sent)).status_code == 403, path
+            status = (await console.post(address_of(path), **sent)).status_code
+            assert status == 403 or (status == 404 and path in BY_MAIL), path
 
 
 async def test_the_set_up_refuses_a_forgery(admin):
@@ -134,6 +136,8 @@ async def submit_every_form(console, routes, team):
     form |= {"url": "https://example.com/mine", "title": "Mine", "name": "Mine", "tags": "mine"}
     form |= {"role": "manager", "email": "user0@example.com", "id": [team.link_id, team.trashed_id]}
     for address in pages_about(routes, team, "POST"):
+        if address.startswith("/account"):
+            continue  # These name no team, and too many wrong passwords would lock the user out.
         is_selection = address in ("/links", "/selection")
         for action in ["tag", "disable", "move", "restore", "delete"] if is_selection else [""]:
             answers.append(await console.post(address, data=form | {"action": action}))
