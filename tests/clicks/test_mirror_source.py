@@ -9,6 +9,7 @@ from tests.support.links import create
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.also_sharded
 async def test_links_are_read_by_id_and_by_code_and_a_deleted_one_has_no_labels(database, links):
     made = [await create(links, code=code, tags=("Print",)) for code in "abc"]
     await links.delete("b")
