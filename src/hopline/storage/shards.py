@@ -7,9 +7,7 @@ The coordinator cannot list a shard's columns. So the check makes a scratch tabl
 the shard and has all the columns, and reads a row through it.
 """
 
-from collections.abc import Sequence
 from contextlib import closing
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,7 +17,11 @@ from hopline.storage.schema import links
 
 _PROBE = sa.table("shard_probe", *map(sa.column, links.c.keys()))
 _FOREIGN_PARTITIONS = """
-    SELECT inhrelid::regclass::text, quote_ident(srvname), ftoptions FROM pg_inherits
+    SELECT inhrelid::regclass::text, quote_ident(srvname) || ' OPTIONS (' || (
+        SELECT string_agg(quote_ident(option_name) || ' ' || quote_literal(option_value), ', ')
+        FROM pg_options_to_table(ftoptions)
+    ) || ')'
+    FROM pg_inherits
     JOIN pg_foreign_table ON ftrelid = inhrelid JOIN pg_foreign_server s ON s.oid = ftserver
     WHERE inhparent = to_regclass('links') ORDER BY inhrelid
 """
@@ -55,7 +57,9 @@ def require_current_shards(connection: sa.Connection) -> None:
     """
     is_postgres = connection.dialect.name == "postgresql"
     is_current = _foreign_table_is_current if is_postgres else _spider_partition_is_current
-    if outdated := [shard[0] for shard in _shards(connection) if not is_current(connection, shard)]:
+    if outdated := [
+        name for name, route in _shards(connection) if not is_current(connection, route)
+    ]:
         raise SetupError(
             f"this version needs new columns on {', '.join(outdated)}; run "
             "`python -m deploy.shards --upgrade` with the URL of every shard, as "
@@ -63,23 +67,17 @@ def require_current_shards(connection: sa.Connection) -> None:
         )
 
 
-def _shards(connection: sa.Connection) -> Sequence[sa.Row[Any]]:
-    """Return a row for each shard: its name, and then how the coordinator reaches it."""
+def _shards(connection: sa.Connection) -> list[tuple[str, str]]:
+    """Return each shard's name, and the text with which a table's definition reaches it."""
     queries = {"postgresql": _FOREIGN_PARTITIONS, "mysql": _SPIDER_PARTITIONS}
     query = queries.get(connection.dialect.name)
-    return connection.exec_driver_sql(query).all() if query else []
+    return [(row[0], row[1]) for row in connection.exec_driver_sql(query)] if query else []
 
 
-def _foreign_table_is_current(connection: sa.Connection, shard: sa.Row[Any]) -> bool:
-    from psycopg.sql import quote
-
-    _, server, options = shard
-    pairs = (option.split("=", 1) for option in options)
-    clause = ", ".join(f"{name} {quote(value)}" for name, value in pairs)
+def _foreign_table_is_current(connection: sa.Connection, route: str) -> bool:
     with closing(connection.begin_nested()):  # Closing rolls the scratch table back.
         connection.exec_driver_sql(
-            f"CREATE FOREIGN TABLE {_PROBE.name} ({_text_columns(connection)}) "
-            f"SERVER {server} OPTIONS ({clause})",
+            f"CREATE FOREIGN TABLE {_PROBE.name} ({_text_columns(connection)}) SERVER {route}",
             execution_options={"no_parameters": True},
         )
         try:
@@ -91,13 +89,12 @@ def _foreign_table_is_current(connection: sa.Connection, shard: sa.Row[Any]) -> 
     return True
 
 
-def _spider_partition_is_current(connection: sa.Connection, shard: sa.Row[Any]) -> bool:
-    _, parameters = shard
+def _spider_partition_is_current(connection: sa.Connection, route: str) -> bool:
     # Spider drops or replaces only its own table, never the shard's.
     connection.exec_driver_sql(
         f"CREATE OR REPLACE TABLE {_PROBE.name} ({_text_columns(connection)}) "
         "ENGINE SPIDER COMMENT %s",
-        (parameters,),
+        (route,),
     )
     try:
         connection.execute(sa.select(_PROBE).limit(1)).all()
