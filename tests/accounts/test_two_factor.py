@@ -51,6 +51,7 @@ async def test_a_password_alone_does_not_sign_in(user, enrolled, console_of, clo
     console.cookies.set("hopline_session", console.cookies["hopline_pending"], "admin.local")
     assert not await console.is_signed_in()
     code = enrolled[0].at(clock() - 30)
+    assert (await console.post(STEP, data={"otp": code})).status_code == 403
     done = await console.submit(f"{STEP}?next=/links", otp=f" {code[:3]} {code[3:]}")
     assert (done.headers["location"], await console.is_signed_in()) == ("/links", True)
 

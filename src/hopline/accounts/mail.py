@@ -85,7 +85,7 @@ class Mailer:
                 smtp.starttls(context=ssl.create_default_context())
             if not (server.user + server.password).isascii():
                 # The error from smtplib would quote a part of the password.
-                raise ValueError("the user name or the password is not ASCII")
+                raise UnicodeError("the user name or the password is not ASCII")
             if server.user:
                 smtp.login(server.user, server.password)
             yield smtp

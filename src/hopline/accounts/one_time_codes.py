@@ -41,7 +41,7 @@ def step_of(secret: str, typed: str, now: float) -> int | None:
     """Return the step that a code belongs to, if that is the present one or next to it."""
     codes, code, present = pyotp.HOTP(secret), _normalize(typed), int(now // STEP)
     steps = (present + 1, present, present - 1)
-    return next((step for step in steps if codes.verify(code, step)), None)
+    return next((step for step in steps if codes.verify(code, counter=step)), None)
 
 
 def new_recovery_codes() -> tuple[list[str], tuple[str, ...]]:

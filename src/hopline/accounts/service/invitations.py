@@ -287,6 +287,6 @@ def _audit(
 ) -> None:
     shown = ("email", "roles", "team_id", "team_role", "expires_at")
     fields = {name: getattr(invitation, name) for name in shown}
-    states = (None, fields) if is_new else (fields, None)
+    old, new = (None, fields) if is_new else (fields, None)
     subject = (invitation.id, invitation.email)
-    tables.audit.add(audit_entry(caller, now, "invitation", subject, *states, invitation.team_id))
+    tables.audit.add(audit_entry(caller, now, "invitation", subject, old, new, invitation.team_id))

@@ -64,7 +64,9 @@ async def _page(
     chosen = viewer.chosen_team
     if not (viewer.team or caller.may(Permission.USERS_READ)) and teams:
         chosen = teams[0]
-    page = await app.invitations.page(caller, Paging(cursor=cursor), chosen and str(chosen.id))
+    page = await app.invitations.page(
+        caller, Paging(cursor=cursor), str(chosen.id) if chosen else None
+    )
     team_ids = {each.team_id for each in page.items if each.team_id}
     gives_roles = caller.may_all([Permission.USERS_READ, Permission.USERS_WRITE])
     return viewer.render(
