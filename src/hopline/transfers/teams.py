@@ -7,7 +7,7 @@ the group of the same name into it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from hopline.accounts.models import Team
 from hopline.auth.models import Caller, Permission
@@ -27,7 +27,7 @@ _OPEN_DOMAIN = Domain(DEFAULT_DOMAIN, "")
 class TeamChooser:
     """Finds the team for each row of one import."""
 
-    def __init__(self, caller: Caller, teams: Iterable[Team], chosen: str | None) -> None:
+    def __init__(self, caller: Caller, teams: Sequence[Team], chosen: str | None) -> None:
         """Take the teams that the caller can see, and the import's option `team`.
 
         Raises an error if the caller may not put links where that option says.
@@ -40,7 +40,7 @@ class TeamChooser:
             self._ids[fold(team.name)].append(team.id)
         if not chosen:
             return
-        if not any(self._default_id in ids for ids in [[None], *self._ids.values()]):
+        if self._default_id not in (None, *(team.id for team in teams)):
             raise unknown_team()
         if error := placement_error(caller, self._default_id, _OPEN_DOMAIN):
             raise error
@@ -48,10 +48,10 @@ class TeamChooser:
     def team_of(self, row: ImportRow, remarks: Remarks) -> int | None:
         """Return the id of the row's team, or None for a personal link, and add to `remarks`."""
         if row.team:
-            team_id = self._named(row.team)
-            if self._is_chosen and team_id != self._default_id:
+            named_id = self._named(row.team)
+            if self._is_chosen and named_id != self._default_id:
                 remarks[Remark.OWN_TEAMS] = (row.team,)
-            return team_id
+            return named_id
         # A link that the file has as personal is shared only at the user's express wish.
         team_id = None if row.is_personal and not self._is_chosen else self._default_id
         if team_id is None and not self._has_personal_links:
