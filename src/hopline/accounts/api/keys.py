@@ -70,7 +70,7 @@ async def add_key(app: ServicesDep, caller: CurrentCaller, request: NewKey) -> N
     """Create an API key. Only this response shows its secret. Needs `keys:write`."""
     key, secret = await app.keys.add(caller, KeyRequest(**request))
     view = cast(NewKeyView, {**_view(key), "key": secret})
-    holder = await app.authenticator.identify(secret.encode())
+    holder = await app.authenticator.describe(secret.encode())
     if holder and is_useless(held_by(holder)):
         view["warning"] = "This key can do nothing so far. Check its permissions and its owner's."
     return view

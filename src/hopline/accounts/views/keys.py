@@ -90,7 +90,7 @@ def _permissions(viewer: Viewer) -> Sequence[str] | None:
 async def _example(app: Services, viewer: Viewer, secret: str) -> str:
     """Return a command that succeeds with a new key: it makes a link, or else only reads."""
     reference = reference_for(viewer)
-    holder = await app.authenticator.identify(secret.encode())
+    holder = await app.authenticator.describe(secret.encode())
     domain = (await app.domains.current()).default
     if holder and not placement_error(holder, team_of_new_link(holder, None), domain):
         return reference.first_example()
