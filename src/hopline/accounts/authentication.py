@@ -22,6 +22,7 @@ from hopline.auth.models import (
     digest_of,
 )
 from hopline.core.clock import Clock
+from hopline.core.concurrency import in_thread
 from hopline.core.errors import ForbiddenError
 from hopline.core.ip import Client
 
@@ -59,6 +60,13 @@ class Authenticator:
         caller = await self._holder(digest)
         expires_at = caller.key.expires_at if caller and caller.key else None
         return None if expires_at is not None and self._clock() >= expires_at else caller
+
+    @in_thread
+    def describe(self, key: bytes) -> Caller | None:
+        """Return what a new key will be able to do. Unlike `identify`, this admits nobody."""
+        with self._store.reading() as tables:
+            record = tables.keys.first(digest=digest_of(key))
+            return holder_of(tables, record) if record else None
 
     async def _holder(self, digest: bytes) -> Caller | None:
         now, writes = time.monotonic(), self._store.writes

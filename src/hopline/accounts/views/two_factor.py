@@ -23,6 +23,8 @@ guest_router = APIRouter(include_in_schema=False)
 @guest_router.api_route("/sign-in/two-factor", methods=["GET", "POST"])
 async def second_step(request: Request, app: ServicesDep, guest: CurrentGuest) -> Response:
     """Ask for a code, or have the user enrol if they must and have not."""
+    if request.method == "POST":
+        check_csrf(request, guest.form)
     token = request.cookies.get(cookies.PENDING, "")
     try:
         pending = await app.two_factor.pending_sign_in(token)
@@ -33,7 +35,6 @@ async def second_step(request: Request, app: ServicesDep, guest: CurrentGuest) -
     fault = None
     if request.method == "POST":
         try:
-            check_csrf(request, guest.form)
             return await _finish_sign_in(app, guest, pending, token)
         except HoplineError as error:
             fault = error
