@@ -34,11 +34,16 @@ nav:
           - how-to/migrate-from-another-shortener.md
           - how-to/import-and-export-links.md
           - how-to/add-a-domain.md
-          - how-to/manage-users-and-api-keys.md
           - how-to/count-clicks-by-country.md
           - how-to/import-clicks-from-logs.md
           - how-to/block-phishing-and-abuse.md
           - how-to/customise-visitor-pages.md
+      - Work with people:
+          - how-to/manage-users-and-api-keys.md
+          - how-to/set-up-single-sign-on.md
+          - how-to/give-an-agency-access.md
+          - how-to/offboard-a-user.md
+          - how-to/erase-a-link-under-gdpr.md
       - Run a server:
           - how-to/set-up-https.md
           - how-to/deploy.md
