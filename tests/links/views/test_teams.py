@@ -204,3 +204,10 @@ async def test_selected_links_move_one_by_one_and_failures_say_why(api, firm, co
     moved = await console.submit("/links", action="move", id=ids, destination="personal")
     words = "2 links are now personal. 1 went to its owner, and you can no longer see it."
     assert words in text_of(await console.follow(moved))
+
+
+async def test_a_link_that_leaves_its_team_does_not_go_to_a_disabled_owner(api, firm):
+    await firm.editor.shorten("a")
+    await api.patch(f"/users/{firm.editor.user['id']}", json={"enabled": False})
+    moved = await firm.boss("PATCH", "/links/a", team=None)
+    assert moved.json()["owner"] == firm.boss.user["id"]

@@ -40,24 +40,23 @@ def reassigned(
 ) -> Link:
     """Return an editable link with the `team` and the `owner` that an edit asks for.
 
-    A link that leaves its team for none stays its owner's only if they are still in that team.
-    Otherwise it becomes the caller's, so that someone who has left does not get it back.
+    A link that leaves its team for none stays its owner's only if they are enabled and still in
+    that team. Otherwise it becomes the caller's, so that a leaver does not get it back.
     """
     team_id = _id_in(fields, "team", link.team_id)
     owner_id = _id_in(fields, "owner", link.owner_id)
     if team_id != link.team_id:
         _require_movable(owners, caller, link, team_id, domain)
-        if (
-            team_id is None
-            and "owner" not in fields
-            and not owners.is_member(owner_id, link.team_id)
-        ):
+    becomes_personal = team_id is None and link.team_id is not None
+    if becomes_personal and "owner" not in fields:
+        if not (owners.is_member(owner_id, link.team_id) and owners.is_enabled(owner_id)):
             if not caller.may(Permission.LINKS_WRITE):
                 raise invalid_field(
                     "owner", "is needed, because the link's owner has left the team"
                 )
-            return replace(link, team_id=None, owner_id=caller.user_id)
-    if owner_id != link.owner_id:
+            owner_id = caller.user_id
+    # A personal link's owner gains access, so naming the present owner is a gift too.
+    elif becomes_personal or owner_id != link.owner_id:
         _require_giveable(owners, caller, link, owner_id, team_id)
     return replace(link, team_id=team_id, owner_id=owner_id)
 

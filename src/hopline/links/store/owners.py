@@ -22,7 +22,7 @@ class Owners:
         """Return the ids of those of the teams that exist."""
         return set(self._connection.scalars(sa.select(teams.c.id).where(teams.c.id.in_(team_ids))))
 
-    def is_enabled(self, user_id: int) -> bool:
+    def is_enabled(self, user_id: int | None) -> bool:
         return self._has(sa.select(users.c.id).filter_by(id=user_id, enabled=True))
 
     def is_member(self, user_id: int | None, team_id: int | None) -> bool:
