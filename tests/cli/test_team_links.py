@@ -74,6 +74,14 @@ def test_a_terminal_shows_the_team_and_the_trash_with_ids(hopline, on_terminal, 
     assert (row[2], row[6]) == (link["id"], team["email"])
 
 
+def test_a_pipe_gets_a_deleted_links_id_and_time_in_place_of_its_state(hopline, server, code):
+    hopline("shorten", E, "--code", code)
+    hopline("delete", code)
+    [link] = server.api.get("/links", params={"deleted": True, "q": code}).json()["items"]
+    [row] = rows(hopline("list", "--deleted"))
+    assert row[2:5] == [link["id"], link["deleted_at"], E]
+
+
 def test_a_deleted_link_is_restored_and_an_id_picks_an_earlier_one(hopline, server, code):
     first = json.loads(hopline("shorten", E + "first", "--code", code, "--json").stdout)
     hopline("delete", code)

@@ -38,6 +38,7 @@ _SHOWN_FIELDS = (
     *("rules", "split", "team", "owner", "created_at", "updated_at"),
 )
 _PIPED_FIELDS = ("short_url", "clicks", "state", "created_at", "url", "title")
+_PIPED_TRASH_FIELDS = ("short_url", "clicks", "id", "deleted_at", "url", "title")
 
 
 def readable(text: str) -> str:
@@ -247,8 +248,9 @@ def _cells(link: Record) -> dict[str, str]:
 
 
 def _piped_line(link: Record, has_teams: bool) -> str:
+    names = _PIPED_TRASH_FIELDS if link.get("deleted_at") else _PIPED_FIELDS
     link = link | {"url": " ".join(_targets(link))}
-    cells = ["" if link[name] is None else str(link[name]) for name in _PIPED_FIELDS]
+    cells = ["" if link[name] is None else str(link[name]) for name in names]
     holders = [link["team"] or "", link["owner"]] if has_teams else []
     return "\t".join(map(readable, [*cells, ",".join(link["tags"]), *holders]))
 
