@@ -228,5 +228,5 @@ def _owner(tables: AccountTables, owner_id: int | None) -> Caller:
 
 
 def _entry(caller: Caller, now: float, key: ApiKey, is_new: bool) -> AuditEntry:
-    states = (None, key) if is_new else (key, None)
-    return audit_entry(caller, now, "key", (key.id, key.name), *states, key.team_id)
+    before, after = (None, key) if is_new else (key, None)
+    return audit_entry(caller, now, "key", (key.id, key.name), before, after, key.team_id)
