@@ -76,3 +76,23 @@ async def test_the_entry_for_a_report_belongs_to_its_links_team(api, team_with, 
     await api.post("/reports/1/dismiss")
     [entry] = (await api.get("/audit?kind=report")).json()["items"]
     assert entry["team_id"] == team
+
+
+async def test_the_entry_for_a_report_moves_with_its_link(api, team_with, report):
+    team = await team_with("HR")
+    for number, code in enumerate(["moved", "left"], start=1):
+        await report(code, "https://example.com/")
+        await api.post(f"/reports/{number}/dismiss")
+    await api.patch("/links/moved", json={"team": team})
+    entries = (await api.get("/audit?kind=report")).json()["items"]
+    assert {each["subject_id"]: each["team_id"] for each in entries} == {"1": team, "2": None}
+
+
+@pytest.mark.parametrize("query", ["", "?erase=true"])
+async def test_the_entry_for_a_deleted_links_report_keeps_the_team(api, team_with, report, query):
+    team = await team_with("HR")
+    await report("first", "https://example.com/", team=team)
+    await api.delete(f"/links/first{query}")
+    await api.post("/reports/1/dismiss")
+    [entry] = (await api.get("/audit?kind=report")).json()["items"]
+    assert entry["team_id"] == team

@@ -113,3 +113,18 @@ def test_undo_and_erase_spare_a_link_that_has_taken_the_code(console_page, serve
     expect(page.get_by_role("status")).to_have_text(f"Erased {code} (id {old['id']}).")
     expect(page.get_by_text("The trash is empty")).to_be_visible()
     assert server.api.get(f"/links/{code}").json()["id"] == new["id"]
+
+
+def test_on_a_phone_back_after_a_delete_offers_the_restore(browser, server):
+    code = server.create()["code"]
+    with signed_in_page(browser, server, viewport=PHONE) as page:
+        page.goto(f"/links/{code}")
+        confirm(page, "Delete")
+        expect(button(page, "Undo")).to_be_visible()
+        page.go_back()
+        expect(page.get_by_role("heading", name="This link is in the trash")).to_be_visible()
+        assert_accessible(page)
+        about, time_left = (page.locator(each).bounding_box() for each in (".about", ".time-left"))
+        assert time_left["y"] >= about["y"] + about["height"]
+        button(page, "Restore").dblclick()
+        expect(page.get_by_role("status")).to_have_text(f"Restored {code}.")

@@ -179,6 +179,16 @@ async def test_a_links_audit_entries_follow_it_to_its_new_team(company):
     assert [entry.team_id for entry in entries] == [int(company.teams.hr)] * 2
 
 
+async def test_a_deleted_link_keeps_its_team_and_its_first_owner(company):
+    link = await company.make("editor", "a", company.teams.sales)
+    given = await company.edit("admin", "a", owner=str(company.ids["manager"]))
+    await company.delete("admin", "a")
+    await company.make("admin", "a")
+    assert company.store.last_trashed(link.key).id == link.id
+    assert company.store.teams_of({link.id}) == {link.id: int(company.teams.sales)}
+    assert company.store.first_owner_of(given) == company.ids["editor"]
+
+
 async def test_each_link_of_a_bulk_move_fails_alone(one):
     mine, shared = await one.make("editor", "a"), await one.make("editor", "b", one.teams.sales)
     ids = [mine.id, shared.id, (await one.make("outsider", "c")).id]
@@ -197,3 +207,11 @@ async def test_a_reserved_domain_takes_only_its_teams_links(one, clock):
     await one.make("editor", "a", one.teams.sales, domain="go.example")
     with pytest.raises(ForbiddenError, match="reserved"):
         await one.edit("manager", "a", "go.example", team=None)
+
+
+async def test_a_manager_cannot_give_a_link_back_to_an_owner_who_has_left(one):
+    await one.make("editor", "a", one.teams.sales)
+    one.leave("editor", one.teams.sales)
+    with pytest.raises(InvalidError, match="member"):
+        await one.edit("manager", "a", team=None, owner=str(one.ids["editor"]))
+    assert await one.codes("editor") == []

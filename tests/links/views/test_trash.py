@@ -118,3 +118,33 @@ async def test_a_teams_editor_restores_and_its_viewer_changes_nothing(api, firm,
     assert (await reader.submit(TRASH, restore=link_id)).status_code == 403
     await editor.submit(TRASH, restore=link_id)
     assert await ids_in(api) == {link_id}
+
+
+async def test_a_trashed_links_page_offers_the_restore_to_those_who_may(api, firm, console_of):
+    link_id = (await firm.editor.shorten("a"))["id"]
+    hidden = {"url": E, "code": "hidden", "team": firm.hr}
+    (await api.post("/links", json=hidden)).raise_for_status()
+    for code in ("a", "hidden"):
+        await api.delete(f"/links/{code}")
+    editor, reader = await console_of(firm.editor), await console_of(firm.reader)
+    page, readers_page = await editor.get("/links/a"), await reader.get("/links/a")
+    assert page.status_code == 404
+    assert f'name="restore" value="{link_id}"' in page.text
+    assert "This link is in the trash" in text_of(readers_page)
+    assert 'name="restore"' not in readers_page.text
+    assert text_of(await editor.get("/links/hidden")) == text_of(await editor.get("/links/never"))
+    await api.delete("/links/a?erase=true")
+    assert "in the trash" not in text_of(await editor.get("/links/a"))
+
+
+async def test_an_erasure_by_code_does_not_pass_over_an_earlier_link_in_silence(api):
+    earlier = await create(api, "a")
+    await api.delete("/links/a")
+    await create(api, "a")
+    assert (await api.delete("/links/a?erase=true")).status_code == 204
+    again = await api.delete("/links/a?erase=true")
+    assert (again.status_code, again.json()["code"]) == (409, "id_needed")
+    assert f"its id, {earlier}." in again.json()["detail"]
+    assert await ids_in(api, TRASH) == {earlier}
+    assert (await api.delete(f"/links/a?erase=true&id={earlier}")).status_code == 204
+    assert (await api.delete("/links/a?erase=true")).status_code == 204

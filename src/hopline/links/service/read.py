@@ -83,6 +83,12 @@ class LinkReadService:
         await self._scanner.refresh()
         return require_readable(caller, link)
 
+    async def in_trash(self, caller: Caller, code: str, domain: str | None = None) -> Link | None:
+        """Return the link with a code that went to the trash last, if the caller may see it."""
+        scope = visible_scope(caller)
+        link = await asyncio.to_thread(self._store.last_trashed, await self.key(code, domain))
+        return link if link and scope.includes(link) else None
+
     @in_thread
     def ids_by_key(self, caller: Caller, keys: Collection[LinkKey]) -> dict[LinkKey, int]:
         """Return the ids of the links with these keys, for a caller who may see every link."""
@@ -209,7 +215,8 @@ class LinkReadService:
 
         That is so for a link that was created in a batch, or before the log's oldest entry.
         """
-        owner_id, at, actor = link.owner_id, link.created_at, self.owner_name(link.owner_id)
+        owner_id = self._store.first_owner_of(link)
+        at, actor = link.created_at, self.owner_name(owner_id)
         return AuditEntry(NEW, at, actor, owner_id, None, "create", "link", link.id, link.code, {})
 
     async def refresh_for(self, links: Collection[Link]) -> None:

@@ -118,6 +118,8 @@ class TrashService:
     def _erase(self, caller: Caller, key: LinkKey, link_id: int | None) -> None:
         with transaction_of(self._store, caller) as transaction:
             link, now, code = transaction.find(key), self._clock(), key[1]
+            if link and link.is_deleted and link_id is None:
+                _refuse_if_ambiguous(transaction, caller, link)
             if link and link_id not in (None, link.id):
                 link = transaction.find_trashed(key, link_id)
             if link:
@@ -135,6 +137,23 @@ class TrashService:
                 caller, now, "link", (link_id, code), {}, None, link.team_id if link else None
             )
             transaction.log([replace(entry, action="erase")])
+
+
+def _refuse_if_ambiguous(transaction: LinkTransaction, caller: Caller, tombstone: Link) -> None:
+    """Ask for an id if the code's last link has left the trash, while an earlier one is there.
+
+    The request may repeat the last link's erasure, or it may mean the link that the trash shows.
+    """
+    trashed = transaction.find_trashed(tombstone.key)
+    is_earlier = trashed and not transaction.find_trashed(tombstone.key, tombstone.id)
+    if trashed and is_earlier and may_see(caller, trashed):
+        raise ConflictError(
+            "The last link with this code is gone, but an earlier one is in the trash. To erase "
+            "that one, give its id, {id}.",
+            id=str(trashed.id),
+            field="id",
+            code="id_needed",
+        )
 
 
 def _not_in_trash() -> NotFoundError:

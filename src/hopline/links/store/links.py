@@ -20,6 +20,7 @@ from hopline.links.store.lookups import (
     find,
     find_by_ids,
     find_in_trash,
+    has_key,
 )
 from hopline.links.store.search import (
     ids_in,
@@ -107,6 +108,20 @@ class LinkStore:
         with self._database.reading() as connection:
             return find_in_trash(connection, trashed_links.c.id.in_(link_ids), len(link_ids))
 
+    def last_trashed(self, key: LinkKey) -> Link | None:
+        """Return the link with this key that went to the trash last."""
+        with self._database.reading() as connection:
+            return next(iter(find_in_trash(connection, has_key(key, trashed_links), 1)), None)
+
+    def teams_of(self, link_ids: Collection[int]) -> dict[int, int | None]:
+        """Return the teams' ids by link id. Links in the trash and tombstones count too."""
+        teams: dict[int, int | None] = {}
+        with self._database.reading() as connection:
+            for table in (links, trashed_links):
+                query = sa.select(table.c.id, table.c.team_id).where(table.c.id.in_(link_ids))
+                teams.update(connection.execute(query).all())
+        return teams
+
     def ids_in(self, query: LinkQuery) -> Sequence[int]:
         """Return the ids of all links that match the query's filters, archived ones included."""
         with self._database.reading() as connection:
@@ -123,6 +138,17 @@ class LinkStore:
         with self._database.reading() as connection:
             log = Table(connection, audit_log, AuditEntry)
             return page_of(log, paging, subject_id=link_id, kind="link")
+
+    def first_owner_of(self, link: Link) -> int | None:
+        """Return the id of the earliest owner of a link that the audit log knows of."""
+        query = sa.select(audit_log.c.changes).filter_by(subject_id=link.id, kind="link")
+        with self._database.reading() as connection:
+            history = connection.scalars(query.order_by(audit_log.c.id)).all()
+        for changes in history:
+            if "owner" in changes:
+                earlier = changes["owner"]["from"]
+                return None if earlier is None else int(earlier)
+        return link.owner_id
 
     def email_of(self, user_id: int) -> str | None:
         with self._database.reading() as connection:

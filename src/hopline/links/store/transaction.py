@@ -26,6 +26,7 @@ from hopline.storage.schema import (
     link_counts,
     link_labels,
     links,
+    reports,
     trashed_links,
 )
 
@@ -209,11 +210,13 @@ class LinkTransaction:
             run_for_each(self._connection, _ADD_WHOLE_LINK[new.standing], [to_row(new)])
 
     def _reindex(self, old: Link, new: Link) -> None:
-        """Bring a link's labels up to date, and let its audit entries follow it to a new team."""
+        """Update a link's labels, and let its and its reports' audit entries follow its team."""
         self._relabel(new)
         if new.id == old.id and new.team_id != old.team_id:
-            entries = audit_log.update().filter_by(subject_id=new.id, kind="link")
-            self._connection.execute(entries.values(team_id=new.team_id))
+            its_reports = sa.select(reports.c.id).filter_by(link_id=new.id)
+            for kind, subject_ids in (("link", [new.id]), ("report", its_reports)):
+                entries = audit_log.update().where(audit_log.c.subject_id.in_(subject_ids))
+                self._connection.execute(entries.filter_by(kind=kind).values(team_id=new.team_id))
 
     def _relabel(self, new: Link) -> None:
         # The stored labels are read, so that an edit repairs a commit that only a shard finished.

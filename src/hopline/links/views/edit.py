@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from hopline.auth.models import Permission
-from hopline.core.errors import ForbiddenError, HoplineError, invalid_field
+from hopline.core.errors import ForbiddenError, HoplineError, NotFoundError, invalid_field
 from hopline.core.records import Paging, RawFields, check_id
 from hopline.links.access import may_see, require_editable
 from hopline.links.api import get_qr
@@ -44,8 +44,13 @@ router = APIRouter(include_in_schema=False)
 async def link_page(
     app: ServicesDep, viewer: CurrentViewer, code: str, domain: str = ""
 ) -> Response:
-    """Show a link with the form for its options."""
-    link = await app.link_reader.get(viewer.caller, code, domain)
+    """Show a link with the form for its options or, if it is in the trash, offer to restore it."""
+    try:
+        link = await app.link_reader.get(viewer.caller, code, domain)
+    except NotFoundError:
+        if (trashed := await app.link_reader.in_trash(viewer.caller, code, domain)) is None:
+            raise
+        return await _trashed_page(app, viewer, trashed)
     return await _page(app, viewer, link, form_of(link.options, viewer.formats))
 
 
@@ -144,6 +149,14 @@ async def _link_of_form(app: Services, viewer: Viewer, code: str, domain: str) -
 def _has_unseen_split(link: Link, form: Form, changes: RawFields) -> bool:
     """Return whether someone has given the link a split since the form was shown without one."""
     return bool(link.options.split) and "split" not in changes and not rows_of(form, "split")
+
+
+async def _trashed_page(app: Services, viewer: Viewer, link: Link) -> Response:
+    [row] = await in_full(app, viewer, [link])
+    horizon = app.clock() - app.trash.retention
+    response = viewer.render("trashed_link.html", row=row, trash_horizon=horizon)
+    response.status_code = 404
+    return response
 
 
 async def _page(

@@ -128,14 +128,11 @@ class ModerationCase(Record, frozen=True):
 
     report: AbuseReport
     link: Link | None  # None if it has been deleted
+    team_id: int | None  # the link's, even if it has been deleted
 
     @property
     def current_targets(self) -> tuple[str, ...]:
         return self.link.options.targets if self.link else ()
-
-    @property
-    def team_id(self) -> int | None:
-        return self.link.team_id if self.link else None
 
 
 class ReportService:
@@ -232,9 +229,13 @@ class ReportService:
         return self._cases([report])[0]
 
     def _cases(self, reports: Sequence[AbuseReport]) -> list[ModerationCase]:
-        found = self._links.find_by_ids({report.link_id for report in reports})
-        links = {link.id: link for link in found}
-        return [ModerationCase(report.id, report, links.get(report.link_id)) for report in reports]
+        link_ids = {report.link_id for report in reports}
+        links = {link.id: link for link in self._links.find_by_ids(link_ids)}
+        teams = self._links.teams_of(link_ids)
+        return [
+            ModerationCase(each.id, each, links.get(each.link_id), teams.get(each.link_id))
+            for each in reports
+        ]
 
     @in_thread
     def _block_targets(

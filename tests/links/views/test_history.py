@@ -1,0 +1,18 @@
+"""What a link's history says about its owners."""
+
+import pytest
+
+from tests.support.console import text_of
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_new_owner_is_not_shown_as_the_maker_of_a_link_from_a_batch(api, staff, console):
+    batch = {"links": [{"url": "https://example.com/", "code": code} for code in "ab"]}
+    (await api.post("/links/batch", json=batch)).raise_for_status()
+    first, second = [(await staff.join("member")).user for _ in range(2)]
+    for user in (first, second):
+        (await api.patch("/links/a", json={"owner": user["id"]})).raise_for_status()
+    text = text_of(await console.get("/links/a"))
+    assert "Created The operator" in text
+    assert f"Owner The operator → {first['email']}" in text
