@@ -107,13 +107,41 @@ async def test_groups_take_away_only_what_groups_gave(api, arrive):
     await arrive(groups=["SALES", "/人事", "No such team"])
     user = await user_with(api, EMAIL)
     await api.put(f"/teams/{given}/members/{user['id']}", json={"role": "viewer"})
-    for claims in ({}, {"groups": {"odd": 1}}, {"spoiled": {"_claim_names": {"groups": "src"}}}):
-        assert await (await arrive(**claims)).is_signed_in()
+    for too_long in ({"_claim_names": {"groups": "src1"}}, {"hasgroups": True}):
+        assert await (await arrive(spoiled=too_long)).is_signed_in()
         assert await roles() == ["editor", "editor", "viewer"]
     await arrive(groups=["Sales", "Given"])
     assert await roles() == ["editor", None, "viewer"]
+    other_claim = {"spoiled": {"_claim_names": {"address": "src1"}}}
+    for no_groups in ({"groups": []}, {}, {"groups": {"odd": 1}}, other_claim):
+        await arrive(groups=["Sales"])
+        assert await (await arrive(**no_groups)).is_signed_in()
+        assert await roles() == [None, None, "viewer"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_admitted"),
+    [
+        ({"xms_edov": True}, True),
+        ({"xms_edov": "1"}, True),
+        ({"xms_edov": False}, False),
+        ({"xms_edov": "0"}, False),
+        ({}, False),
+        ({"xms_edov": True, "email_verified": False}, False),
+    ],
+)
+async def test_entras_flag_stands_in_for_a_missing_email_verified(arrive, flags, is_admitted):
+    console = await arrive(email_verified=None, spoiled={"email": EMAIL} | flags)
+    assert await console.is_signed_in() == is_admitted
+
+
+async def test_a_team_joined_by_invitation_outlasts_the_group(api, arrive):
+    team = await new_team(api)
+    console = await arrive(groups=["Sales"])
+    made = await api.post("/invitations", json={"email": EMAIL, "team": team})
+    await console.submit(made.json()["url"])
     await arrive(groups=[])
-    assert await roles() == [None, None, "viewer"]
+    assert await team_roles(api, team) == {EMAIL: "editor"}
 
 
 async def test_a_manager_cannot_capture_a_group_by_renaming(api, staff):

@@ -155,7 +155,7 @@ class Profile:
     subject: str
     verified_email: str  # empty if the provider vouches for none
     name: str
-    groups: tuple[str, ...] | None  # None if the provider gave no complete list
+    groups: tuple[str, ...] | None  # None if the user's teams must stay as they are
 
 
 @dataclass(frozen=True)

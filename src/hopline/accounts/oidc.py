@@ -75,9 +75,10 @@ class OidcProvider:
             )
             if (claims := await client.parse_id_token(token, visit.nonce)) is None:
                 raise ValueError("the provider sent no ID token")
-            wanted = {"email", "email_verified", self._groups_claim or "email"}
+            lacks_groups = self._groups_claim and self._groups_claim not in claims
+            needs_more = lacks_groups or not _verified_email(claims)
             more: Claims = {}
-            if wanted - claims.keys() and "userinfo_endpoint" in client.server_metadata:
+            if needs_more and "userinfo_endpoint" in client.server_metadata:
                 # With the ID token's claims, Authlib checks that both are about the same subject.
                 more = await client.userinfo(token={**token, "userinfo": claims})
             return self._profile(claims, more)
@@ -93,15 +94,23 @@ class OidcProvider:
         return Profile(issuer, subject, email, str(both.get("name") or ""), self._groups(both))
 
     def _groups(self, claims: Claims) -> tuple[str, ...] | None:
-        """Return the groups, or None if the claim is missing, as it is when it has overflowed."""
+        """Return the groups, or None if teams do not follow them or the list was too long.
+
+        Providers leave the claim out for someone who has no groups.
+        """
         if not self._groups_claim:
             return None
         groups = claims.get(self._groups_claim)
         groups = [groups] if isinstance(groups, str) else groups
         if isinstance(groups, list) and all(isinstance(group, str) for group in groups):
             return tuple(groups)
-        log.warning("no list of groups, so teams stay as they are", extra={"sub": claims["sub"]})
-        return None
+        about = {"sub": claims["sub"]}
+        if groups is not None:
+            log.warning("the groups claim is not a list of names, so it gives no team", extra=about)
+        elif _has_overflowed(claims, self._groups_claim):
+            log.warning("too many groups for the token, so teams stay as they are", extra=about)
+            return None
+        return ()
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[_Client]:
@@ -144,7 +153,20 @@ class OidcProvider:
             ) from None
 
 
+def _has_overflowed(claims: Claims, name: str) -> bool:
+    """Return whether the provider says that a claim is kept elsewhere, as Microsoft Entra does."""
+    elsewhere = claims.get("_claim_names")
+    if isinstance(elsewhere, dict) and name in elsewhere:
+        return True
+    return name == "groups" and _is_true(claims.get("hasgroups"))
+
+
+def _is_true(flag: object) -> bool:
+    # Some providers send a flag as text.
+    return flag is True or flag in ("true", "1")
+
+
 def _verified_email(claims: Claims) -> str:
-    # Some providers send the flag as text.
-    is_verified = claims.get("email_verified") is True or claims.get("email_verified") == "true"
+    # Microsoft Entra has only `xms_edov`, which says that the owner of the email's domain is known.
+    is_verified = _is_true(claims.get("email_verified", claims.get("xms_edov")))
     return str(claims.get("email") or "") if is_verified else ""

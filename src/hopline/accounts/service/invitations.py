@@ -239,7 +239,8 @@ def redeem(
     _delete(tables, caller, now, invitation)
     if invitation.team_id and invitation.team_role:
         old = tables.memberships.first(team_id=invitation.team_id, user_id=user.id)
-        if not (old and old.role.includes(invitation.team_role)):
+        # An equal role is put too, so that it no longer depends on a group at the provider.
+        if old is None or invitation.team_role.includes(old.role):
             put_membership(tables, caller, now, invitation.team_id, user, invitation.team_role)
 
 
