@@ -10,7 +10,8 @@ from hopline.accounts.service.sessions import device_id, with_device_token
 from hopline.core.clock import HOUR
 from tests.support.console import Console, text_of
 from tests.support.mail import address_in, mail_server
-from tests.support.signing_in import AT_CONSOLE, new_team
+from tests.support.signing_in import AT_CONSOLE, accept, enrol, new_team, user_with
+from tests.support.staff import PASSWORD
 from tests.support.waiting import soon
 
 pytestmark = pytest.mark.anyio
@@ -167,3 +168,65 @@ async def test_a_user_without_a_password_has_none_that_fits(admin, api):
         assert (await Console(admin).sign_in("bot@example.com", password)).status_code == 401
     user = User(1, "bot@example.com", "Bot", "", (), True, 0)
     assert device_id(with_device_token("", user), user) is None
+
+
+async def test_a_reset_revokes_keys_until_a_mail_has_proved_the_email(
+    admin, api, staff, console, inbox
+):
+    manager, guest, email = await staff.join(), Console(admin), "mei@example.com"
+    team = await new_team(api, manager=manager)
+    made = await manager("POST", "/invitations", email=email, team=team)
+    await accept(admin, made.json()["url"])
+    user_id = (await user_with(api, email))["id"]
+
+    async def key_outlasts_the_mailed_reset():
+        await soon(lambda: not admin.services.recovery._waiting)
+        key = (await api.post("/keys", json={"name": "key", "user_id": user_id})).json()["key"]
+        url = address_in(inbox[-1])
+        is_warned = "revokes the account's API keys" in text_of(await guest.get(url))
+        assert ("Email unproven" in text_of(await console.get("/users"))) == is_warned
+        assert (await guest.submit(url, password=NEW_PASSWORD)).status_code == 303
+        used = await api.get("/links", headers={"Authorization": f"Bearer {key}"})
+        assert used.is_success != is_warned
+        return used.is_success
+
+    await api.post(f"/users/{user_id}/password-reset")
+    assert not await key_outlasts_the_mailed_reset()
+    await guest.submit("/forgot-password", email=email)
+    assert not await key_outlasts_the_mailed_reset()
+    await guest.submit("/forgot-password", email=email)
+    assert await key_outlasts_the_mailed_reset()
+
+
+@pytest.mark.parametrize("form", ["invitation", "forgot", "reset", "sign-in", "second step"])
+async def test_a_guests_form_needs_this_browsers_token_and_this_site(
+    admin, api, staff, console_of, clock, inbox, form
+):
+    user, guest = await staff.join(), Console(admin)
+    fields = {"name": "N", "password": PASSWORD, "email": user.user["email"]}
+    match form:
+        case "invitation":
+            url = (await api.post("/invitations", json={"email": "n@example.com"})).json()["url"]
+        case "forgot":
+            url = "/forgot-password"
+        case "reset":
+            url = (await api.post(f"{user.path}/password-reset")).json()["url"]
+        case "sign-in":
+            url = (await api.post(f"{user.path}/sign-in-address")).json()["url"]
+        case "second step":
+            _, codes = await enrol(await console_of(user), clock)
+            url, fields = "/sign-in/two-factor", {"otp": codes[0]}
+            await guest.sign_in(user)
+    own_token, mails = await guest.form_token(), len(inbox)
+    for token, site in [
+        ("", "same-origin"),
+        (await Console(admin).form_token(), "same-origin"),
+        (own_token, "same-site"),
+        (own_token, "cross-site"),
+    ]:
+        refused = await guest.submit(url, {"Sec-Fetch-Site": site}, form_token=token, **fields)
+        assert refused.status_code == 403
+    await soon(lambda: not admin.services.recovery._waiting)
+    assert (await guest.is_signed_in(), len(inbox)) == (False, mails)
+    assert (await guest.submit(url, **fields)).status_code == 303
+    await soon(lambda: not admin.services.recovery._waiting)

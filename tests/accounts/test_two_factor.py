@@ -56,6 +56,15 @@ async def test_a_password_alone_does_not_sign_in(user, enrolled, console_of, clo
     assert (done.headers["location"], await console.is_signed_in()) == ("/links", True)
 
 
+async def test_a_second_tab_goes_on_once_the_first_has_signed_in(user, enrolled, console_of):
+    console = await console_of(user)
+    second_tab = {"form_token": await console.form_token(), "otp": enrolled[1][1]}
+    await console.submit(STEP, otp=enrolled[1][0])
+    late = await console.post(f"{STEP}?next=/links", data=second_tab)
+    assert (late.status_code, late.headers["location"]) == (303, "/links")
+    assert "9 recovery codes left" in text_of(await console.get(OWN))
+
+
 @pytest.mark.parametrize("kind", ["app", "recovery"])
 async def test_a_code_works_once_also_in_a_race(user, enrolled, console_of, clock, kind):
     code = enrolled[0].at(clock()) if kind == "app" else enrolled[1][0].upper()
@@ -148,3 +157,14 @@ async def test_a_session_from_before_the_requirement_ends(user, console_of, inst
         after = Console(stricter)
         after.cookies = before.cookies
         assert (await before.is_signed_in(), await after.is_signed_in()) == (True, False)
+
+
+@pytest.mark.parametrize("settings", [REQUIRED])
+async def test_where_it_is_required_another_app_is_set_up_at_once(user, console_of, clock):
+    console = await console_of(user)
+    old = app_for((await console.get(STEP)).text)
+    codes = recovery_codes(await console.submit(STEP, otp=old.at(clock())))
+    new = app_for((await console.follow(await console.submit(f"{OWN}/off", otp=codes[0]))).text)
+    assert (new.secret != old.secret, await console.is_signed_in()) == (True, False)
+    await console.submit(STEP, otp=new.at(clock()))
+    assert await console.is_signed_in()

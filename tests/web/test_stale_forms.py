@@ -95,3 +95,9 @@ async def test_signing_out_in_a_second_tab_signs_out(console_of, staff, has_sign
         await console.sign_in(user)
     answer = await console.post("/sign-out", data=second_tab, headers=OWN_PAGE)
     assert (answer.headers["location"], await console.is_signed_in()) == ("/sign-in", False)
+
+
+async def test_a_stale_change_of_password_says_which_one_is_the_new_one(console):
+    console.cookies.clear()
+    page = await console.post("/account", data={"present": "a", "password": "b"}, headers=OWN_PAGE)
+    assert re.search("Current password.*New password", text_of(page))

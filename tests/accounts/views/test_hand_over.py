@@ -16,6 +16,8 @@ async def test_a_leavers_links_are_offered_for_a_hand_over(api, console, staff, 
     assert (await console.submit(f"{leaver.path}/{action}")).headers["location"] == path
     for owner in ("", "nobody", "nobody@example.com", leaver.user["email"]):
         assert list(field_errors(await console.submit(path, owner=owner))) == ["owner"]
+    assert leaver.user["email"] in text_of(await console.get(path))
+    assert "unless you choose a team" in field_errors(await console.submit(path))["owner"]
     done = await console.follow(await console.submit(path, owner=heir.user["email"], team=team))
     assert "1 link is handed over." in text_of(done)
     link = (await api.get("/links/theirs")).json()

@@ -11,6 +11,7 @@ from hopline.accounts.mail import Delivery, Mailer, Translate
 from hopline.accounts.models import Purpose, SignInRules, User
 from hopline.accounts.service.users import (
     check_email,
+    end_credentials,
     end_sign_ins,
     hash_new_password,
     log_user_change,
@@ -18,7 +19,7 @@ from hopline.accounts.service.users import (
 )
 from hopline.accounts.store import AccountStore, AccountTables
 from hopline.accounts.tokens import find_token, issue_token, maker_of
-from hopline.auth.models import Caller
+from hopline.auth.models import Caller, Permission
 from hopline.auth.passwords import Passwords
 from hopline.core.clock import HOUR, MINUTE, Clock
 from hopline.core.concurrency import in_thread
@@ -102,7 +103,11 @@ class RecoveryService:
             return self._require_valid(tables, token, purpose)
 
     async def set_password(self, token: str, password: str, client: Client) -> User:
-        """Spend a reset address on a new password, and sign the user out everywhere."""
+        """Spend a reset address on a new password, and sign the user out everywhere.
+
+        An account with an unproven email also loses its keys. Whoever invited that email may have
+        made them, and the email's owner may be arriving only now.
+        """
         self._rules.require_passwords()
         await self.user_of(token, Purpose.PASSWORD_RESET)
         password_hash = await hash_new_password(self._passwords, password)
@@ -175,10 +180,15 @@ class RecoveryService:
     def _set_password(self, token: str, password_hash: str, client: Client) -> User:
         with self._store.writing() as tables:
             old = self._require_valid(tables, token, Purpose.PASSWORD_RESET)
-            new = replace(old, password_hash=password_hash)
+            caller, now = caller_of_user(old, client), self._clock()
+            is_unproven = old.is_email_unproven and not _was_only_mailed(tables, token, now)
+            new = replace(old, password_hash=password_hash, is_email_unproven=is_unproven)
             tables.users.put(new)
-            end_sign_ins(tables, new)
-            log_user_change(tables, caller_of_user(new, client), self._clock(), new, old, new)
+            if old.is_email_unproven:
+                end_credentials(tables, caller, now, new)
+            else:
+                end_sign_ins(tables, new)
+            log_user_change(tables, caller, now, new, old, new)
         return new
 
     def _require_valid(self, tables: AccountTables, token: str, purpose: Purpose) -> User:
@@ -189,6 +199,13 @@ class RecoveryService:
             if maker and (maker.user_id == user.id or _may_open(tables, maker, user)):
                 return user
         raise NotFoundError("This address has been used or has expired. Ask for a new one.")
+
+
+def _was_only_mailed(tables: AccountTables, token: str, now: float) -> bool:
+    """Return whether a reset came from "Forgot password". Any other was shown to its maker."""
+    found = find_token(tables, token, Purpose.PASSWORD_RESET, now)
+    maker = maker_of(tables, found[0]) if found else None
+    return maker is not None and not maker.may(Permission.USERS_WRITE)
 
 
 def _may_open(tables: AccountTables, maker: Caller, user: User) -> bool:

@@ -98,6 +98,15 @@ class UserService:
         with self._store.reading() as tables:
             return page_of(tables.audit, paging, kind="user", action="delete")
 
+    @in_thread
+    def email_at_deletion(self, caller: Caller, user_id: int) -> str | None:
+        """Return a deleted user's email, if the audit log has it and the caller may read users."""
+        if not caller.may(Permission.USERS_READ):
+            return None
+        with self._store.reading() as tables:
+            entry = tables.audit.first(kind="user", action="delete", subject_id=user_id)
+        return entry.subject if entry else None
+
     async def add(self, caller: Caller, fields: Fields) -> User:
         """Create a user, who is a member unless `fields` names roles. A password is optional."""
         caller.require(Permission.USERS_WRITE)

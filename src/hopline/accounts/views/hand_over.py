@@ -36,6 +36,8 @@ async def hand_over_form(app: ServicesDep, viewer: CurrentViewer, user_id: str) 
 async def hand_over(app: ServicesDep, viewer: CurrentViewer, user_id: str) -> Response:
     caller, email, team = viewer.caller, viewer.form.text("owner"), viewer.form.text("team")
     try:
+        if not (email.strip() or team):
+            raise invalid_field("owner", "must be filled in, unless you choose a team")
         owner = await _id_of(app, caller, email) if email.strip() else None
         moved = await app.hand_overs.hand_over(caller, user_id, owner, team or None)
     except HoplineError as error:
@@ -66,11 +68,11 @@ async def _page(
     viewer.caller.require_all(TO_HAND_OVER, "hand over a user's links")
     if not RECORD_ID.fullmatch(user_id):
         raise NotFoundError("No user has this id.")
-    names = await app.directory.owner_names([int(user_id)])
+    name = await app.users.email_at_deletion(viewer.caller, int(user_id))
     return viewer.render(
         "hand_over.html",
         error,
         user_id=user_id,
-        name=names[int(user_id)],
+        name=name or (await app.directory.owner_names([int(user_id)]))[int(user_id)],
         has_links=await has_links_to_hand_over(app, viewer.caller, user_id),
     )

@@ -42,13 +42,13 @@ async def reset_password(
     except NotFoundError as error:
         return render(guest, "address_ended.html", error)
     if request.method == "GET":
-        return render(guest, "reset_password.html", email=user.email)
+        return render(guest, "reset_password.html", user=user)
     try:
         check_csrf(request, guest.form)
         password = guest.form.text("password")
         user = await app.recovery.set_password(token, password, request.state.client)
     except HoplineError as error:
-        return render(guest, "reset_password.html", error, email=user.email)
+        return render(guest, "reset_password.html", error, user=user)
     flash = guest.gettext("Your password is changed. Sign in with the new one.")
     response = guest.redirect("/sign-in", flash)
     cookies.remember_device(request, response, user)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from hopline.accounts import one_time_codes
 from hopline.accounts.models import User
 from hopline.accounts.service.two_factor import PendingSignIn
-from hopline.accounts.views.entrance import leading_to, render, wanted_page, with_session
+from hopline.accounts.views.entrance import admit, leading_to, render, wanted_page, with_session
 from hopline.accounts.views.sessions import confirm_password
 from hopline.core.errors import HoplineError, NotFoundError
 from hopline.web import cookies
@@ -23,8 +23,6 @@ guest_router = APIRouter(include_in_schema=False)
 @guest_router.api_route("/sign-in/two-factor", methods=["GET", "POST"])
 async def second_step(request: Request, app: ServicesDep, guest: CurrentGuest) -> Response:
     """Ask for a code, or have the user enrol if they must and have not."""
-    if request.method == "POST":
-        check_csrf(request, guest.form)
     token = request.cookies.get(cookies.PENDING, "")
     try:
         pending = await app.two_factor.pending_sign_in(token)
@@ -35,6 +33,7 @@ async def second_step(request: Request, app: ServicesDep, guest: CurrentGuest) -
     fault = None
     if request.method == "POST":
         try:
+            check_csrf(request, guest.form)
             return await _finish_sign_in(app, guest, pending, token)
         except HoplineError as error:
             fault = error
@@ -88,8 +87,11 @@ async def turn_off_two_factor(app: ServicesDep, viewer: CurrentViewer) -> Respon
         session = await app.two_factor.turn_off(viewer.caller, viewer.form.text("otp"))
     except HoplineError as error:
         return await _page(app, viewer, error)
+    user = await app.users.own(viewer.caller)
+    if app.sessions.rules.requires_two_factor:
+        return await admit(app, viewer, user, SETTINGS_PATH)  # This has them set up the next app.
     response = viewer.redirect(SETTINGS_PATH, viewer.gettext("Two-factor sign-in is off."))
-    return with_session(viewer, response, await app.users.own(viewer.caller), session)
+    return with_session(viewer, response, user, session)
 
 
 async def _page(app: Services, viewer: Viewer, error: HoplineError | None = None) -> Response:
