@@ -6,7 +6,7 @@ import string
 import uuid
 
 from bench.samples import REFERRERS, USER_AGENTS
-from hopline.clicks.models import Batch, DictColumn
+from hopline.clicks.models.batches import Batch, DictColumn
 from hopline.core.clock import DAY
 
 BATCH = 20_000

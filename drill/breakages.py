@@ -24,7 +24,7 @@ from unittest import mock
 import msgspec
 
 from drill.checker.verdict import Rule
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 
 EVERY = 10  # an intermittent bug shows once in this many calls
 

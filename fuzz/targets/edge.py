@@ -21,7 +21,7 @@ from fuzz.inputs import AWKWARD, encoded, words
 from fuzz.installation import NOW, clock, logged_errors, settings_in
 from fuzz.wire import Wire, responses_in
 from hopline.auth.models import OPERATOR
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from hopline.core.clock import DAY
 from hopline.edge.http.parser import MAX_HEAD_BYTES
 from hopline.links.models import LinkRequest

@@ -10,7 +10,7 @@ import re
 from fuzz.inputs import AWKWARD, encoded, words
 from hopline.clicks.enrichment import MAX_HOST_LENGTH, referrer_host
 from hopline.clicks.locations import country_in_header
-from hopline.clicks.models import MAX_HEADER_BYTES
+from hopline.clicks.models.batches import MAX_HEADER_BYTES
 from hopline.clicks.user_agents import MAX_NAME_LENGTH, parse_user_agent
 from hopline.core import headers
 from hopline.core.headers import first_language

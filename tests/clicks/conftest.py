@@ -13,7 +13,7 @@ from hopline.clicks.duckdb.mirror import DuckDbMirror
 from hopline.clicks.duckdb.reader import DuckDbClickReader
 from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.clicks.enrichment import Enricher
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.clicks.queue.spool import Spool
 from hopline.core.service_urls import CLICKHOUSE_SCHEMES, ServiceUrl
 from hopline.storage.installation import Secrets

@@ -20,7 +20,7 @@ from hopline.clicks.clickhouse.database import (
     ClickOrigin,
 )
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.core.clock import DAY, HOUR
 from hopline.core.errors import SetupError, UnavailableError
 from hopline.core.service_urls import CLICKHOUSE_SCHEMES, ServiceUrl

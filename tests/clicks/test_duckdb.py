@@ -1,6 +1,6 @@
 from hopline.clicks.duckdb import database
 from hopline.clicks.duckdb import reader as readers
-from hopline.clicks.models import ClickFilter, Dimension
+from hopline.clicks.models.reports import ClickFilter, Dimension
 from hopline.core.clock import DAY, HOUR
 from tests.clicks.stores import copied, referred_by, summarise_all
 from tests.support.clicks import NOON, click

@@ -15,7 +15,8 @@ from hopline.clicks.clickhouse.eraser import SECOND_SWEEP_AFTER
 from hopline.clicks.duckdb import database as duckdb_database
 from hopline.clicks.erasure import MIN_REST, Erasing
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
-from hopline.clicks.models import Batch, ClickFilter, Dimension, LabelFilter
+from hopline.clicks.models.batches import Batch
+from hopline.clicks.models.reports import ClickFilter, Dimension, LabelFilter
 from hopline.core.clock import DAY
 from hopline.core.errors import UnavailableError
 from tests.clicks.stores import BOT, copied, referred_by, summarise_all

@@ -6,7 +6,8 @@ import msgspec
 import pytest
 
 from hopline.clicks.jobs import Ingestion
-from hopline.clicks.models import BATCH_FORMAT, ClickFilter, DictColumn
+from hopline.clicks.models.batches import BATCH_FORMAT, DictColumn
+from hopline.clicks.models.reports import ClickFilter
 from hopline.core.errors import UnavailableError
 from tests.support.clicks import batch, click
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from hopline.clicks import jobs as clicks_jobs
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.core.errors import UnavailableError
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hopline.clicks.models import STEP
+from hopline.clicks.models.reports import STEP
 from hopline.clicks.periods import MAX_INTERVALS, Calendar, Interval, grain_of, zone_named
 from hopline.core.clock import DAY, END_OF_9999, HOUR
 from hopline.core.errors import InvalidError

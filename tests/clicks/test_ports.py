@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from hopline.clicks.models import ClickFilter, DictColumn, Dimension
+from hopline.clicks.models.batches import DictColumn
+from hopline.clicks.models.reports import ClickFilter, Dimension
 from hopline.core.clock import DAY, HOUR
 from hopline.core.errors import UnavailableError
 from tests.clicks.stores import BOT, copied, referred_by, summarise_all

@@ -8,14 +8,15 @@ import pytest
 from hopline.clicks.clickhouse import writer
 from hopline.clicks.clickhouse.reader import ClickHouseClickReader
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
-from hopline.clicks.models import (
-    ClickFilter,
+from hopline.clicks.models.batches import (
     DictColumn,
-    Dimension,
     EnrichedBatch,
     Location,
     UserAgent,
+    UtmStamp,
+    Visit,
 )
+from hopline.clicks.models.reports import ClickFilter, Dimension
 from hopline.core.clock import DAY, HOUR
 from tests.clicks.stores import copied, summarise_all
 from tests.support.clicks import NOON
@@ -83,6 +84,8 @@ def random_batch(chance, size=300):
         referrers=DictColumn.of(column(REFERRERS)),
         places=DictColumn.of(column(PLACES)),
         arms=column([0, 0, 5, -7]),
+        visits=DictColumn.of([Visit()] * size),
+        utms=DictColumn.of([UtmStamp()] * size),
     )
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hopline.clicks.models import UserAgent
+from hopline.clicks.models.batches import UserAgent
 from hopline.clicks.user_agents import BURST_BYTES, UserAgentParser, parse_user_agent
 from tests.support.visitors import BROWSER
 

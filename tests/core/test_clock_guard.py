@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.core.clock import DAY, HOUR, MINUTE
 from hopline.core.clock_guard import MAX_WAIT, ClockGuard, ClockNote
 from hopline.core.scheduler import repeating

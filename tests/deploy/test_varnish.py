@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from hopline.core.errors import UnavailableError
 from hopline.links.models import REDIRECT_STATUSES
 from tests.support import processes

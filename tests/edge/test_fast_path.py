@@ -5,7 +5,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 
 pytestmark = pytest.mark.anyio
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from hopline.clicks.queue.spool import Spool
 from hopline.metrics import models as metrics
 from hopline.metrics.health import MAX_SPOOL_WAIT

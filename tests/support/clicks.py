@@ -3,7 +3,7 @@
 import uuid
 from ipaddress import ip_address
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from tests.support.visitors import BROWSER
 
 NOON = 1_772_366_400.0  # 2026-03-01T12:00Z

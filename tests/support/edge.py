@@ -4,7 +4,7 @@ import asyncio
 import socket
 from contextlib import asynccontextmanager, suppress
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from hopline.edge.http.server import EdgeServer
 from hopline.ratelimit.limiter import Limiter
 from hopline.wiring.edge import build_edge

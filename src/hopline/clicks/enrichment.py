@@ -16,7 +16,7 @@ from hashlib import blake2b, blake2s
 import ada_url
 
 from hopline.clicks.locations import locations_of
-from hopline.clicks.models import Batch, DictColumn, EnrichedBatch
+from hopline.clicks.models.batches import Batch, DictColumn, EnrichedBatch, UtmStamp, Visit
 from hopline.clicks.ports import GeoIp
 from hopline.clicks.user_agents import CACHED_AGENTS, UserAgentParser, parse_user_agent
 from hopline.core.clock import DAY, Clock
@@ -73,6 +73,8 @@ class Enricher:
             referrers=hosts,
             places=locations_of(batch, self._geoip),
             arms=batch.arms,
+            visits=DictColumn.of([Visit()] * len(batch.times)),
+            utms=DictColumn.of([UtmStamp()] * len(batch.times)),
         )
 
     def _visitor_ids(self, batch: Batch) -> bytes:

@@ -7,7 +7,7 @@ from functools import partial
 
 import msgspec
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from hopline.clicks.ports import ClickEraser
 from hopline.clicks.queue.spool import Spool
 from hopline.core.clock import MINUTE, Clock

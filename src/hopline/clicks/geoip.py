@@ -16,7 +16,7 @@ from pathlib import Path
 from maxminddb_rust import InvalidDatabaseError, Reader, open_database
 
 from hopline.clicks.locations import location_named
-from hopline.clicks.models import Location
+from hopline.clicks.models.batches import Location
 from hopline.core.errors import UnavailableError
 from hopline.core.logs import OutageLogger
 

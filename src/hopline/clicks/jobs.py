@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from hopline.clicks.enrichment import Enricher
-from hopline.clicks.models import Batch, Delivery, EnrichedBatch
+from hopline.clicks.models.batches import Batch, Delivery, EnrichedBatch
 from hopline.clicks.ports import BatchQueue, ClickStore
 from hopline.core.clock import DAY, HOUR, Clock
 from hopline.core.clock_guard import ClockGuard

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from hopline.clicks.models import ClickFilter, EnrichedBatch
+from hopline.clicks.models.batches import EnrichedBatch
+from hopline.clicks.models.reports import ClickFilter
 from hopline.clicks.ports import ClickCounters
 from hopline.core.backoff import CircuitBreaker
 from hopline.core.clock import MINUTE, Clock

@@ -2,7 +2,7 @@
 
 import functools
 
-from hopline.clicks.models import Batch, DictColumn, Location
+from hopline.clicks.models.batches import Batch, DictColumn, Location
 from hopline.clicks.ports import GeoIp
 
 MAX_REGION_LENGTH = 100

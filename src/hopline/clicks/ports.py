@@ -8,14 +8,8 @@ from typing import Protocol
 
 from more_itertools import sliced
 
-from hopline.clicks.models import (
-    ClickFilter,
-    ClickReport,
-    Delivery,
-    EnrichedBatch,
-    Location,
-    StoredClick,
-)
+from hopline.clicks.models.batches import Delivery, EnrichedBatch, Location
+from hopline.clicks.models.reports import ClickFilter, ClickReport, StoredClick
 from hopline.core.clock import DAY
 from hopline.core.errors import UnavailableError
 

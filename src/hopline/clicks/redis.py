@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from hopline.clicks.live import LIVE_SPAN, live_range
-from hopline.clicks.models import EnrichedBatch
+from hopline.clicks.models.batches import EnrichedBatch
 from hopline.core.clock import DAY
 from hopline.storage.redis import RedisServer
 

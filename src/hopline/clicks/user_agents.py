@@ -11,7 +11,7 @@ import ua_parser.regex
 
 from hopline.clicks.bots import is_bot, is_bot_by_rules
 from hopline.clicks.devices import device_of, system_of
-from hopline.clicks.models import UserAgent
+from hopline.clicks.models.batches import UserAgent
 from hopline.core.clock import Clock
 from hopline.ratelimit.buckets import Buckets
 

@@ -8,7 +8,7 @@ import msgspec
 from hopline.clicks.bots import is_bot
 from hopline.clicks.devices import device_of, system_of
 from hopline.clicks.locations import country_in_header
-from hopline.clicks.models import MAX_HEADER_BYTES
+from hopline.clicks.models.batches import MAX_HEADER_BYTES
 from hopline.clicks.ports import GeoIp
 from hopline.core import headers
 from hopline.core.headers import first_language

@@ -6,7 +6,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
-from hopline.clicks.models import EnrichedBatch
+from hopline.clicks.models.batches import EnrichedBatch
 from hopline.core.backoff import CircuitBreaker
 from hopline.core.clock import MINUTE, Clock
 from hopline.core.errors import UnavailableError

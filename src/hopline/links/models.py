@@ -29,6 +29,11 @@ class Rule(msgspec.Struct, frozen=True, gc=False):
     when: dict[str, tuple[str, ...]]  # the accepted values of os, device, language or country
     url: str
 
+    @property
+    def rule_id(self) -> int:
+        """The rule's id in stored clicks, which is never 0 and survives a reordering of rules."""
+        return xxh32_intdigest(msgspec.json.encode(self)) >> 1 | 1
+
 
 class Variant(msgspec.Struct, frozen=True, gc=False):
     """One target of an A/B split, which gets visitors in proportion to its weight."""
@@ -102,6 +107,8 @@ class LinkOptions(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     cache_seconds: int = 0
     rules: tuple[Rule, ...] = ()
     split: tuple[Variant, ...] = ()
+    external_id: str | None = None  # the caller's own reference, such as a customer number
+    track_conversions: bool = False
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -139,6 +146,7 @@ class LinkOptions(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
             Message("forward_query"): self.forward_query,
             Message("rules"): self.rules,
             Message("a split"): self.split,
+            Message("track_conversions"): self.track_conversions,
         }
         return next((reason for reason, applies in reasons.items() if applies), None)
 
@@ -175,6 +183,7 @@ class Link(msgspec.Struct, frozen=True, gc=False):
     clicks: int = 0
     imported_clicks: int = 0  # the part of `clicks` that came as a total, without single clicks
     team_id: int | None = None  # None for a personal link
+    campaign_id: int | None = None  # the campaign that made it for one of its recipients
 
     @property
     def key(self) -> LinkKey:
@@ -298,6 +307,8 @@ class LinkQuery:
     domain_id: int | None = None
     scope: Scope = EVERYONE
     owner_id: int | None = None  # selects a user's links, both personal ones and those in teams
+    campaign_id: int | None = None
+    external_id: str | None = None
     lifecycle: Lifecycle = Lifecycle.PRESENT  # the other two list the archive and the trash
     state: State | None = None
     now: float = 0  # the time at which `state` must hold; the service fills it in

@@ -16,9 +16,10 @@ from hopline.links import qr
 from hopline.links.access import named_scope
 from hopline.links.models import Cursor, Lifecycle, Link, LinkQuery, LinkRequest, Sort, State
 from hopline.links.service.create import MAX_BATCH
-from hopline.links.validation import check_tag_filter
+from hopline.links.utm import NO_UTM, read_utm
+from hopline.links.validation import check_external_id, check_tag_filter
 from hopline.web.errors import Problem
-from hopline.web.requests import TagFilter, TeamFilter
+from hopline.web.requests import CampaignFilter, TagFilter, TeamFilter
 from hopline.web.schemas import (
     STRICT,
     DomainParameters,
@@ -58,6 +59,17 @@ class Arm(TypedDict):
 
 
 @with_config(STRICT)
+class UtmValues(TypedDict, total=False):
+    """The `utm_` parameters in the target. One that is left out stays, and null removes it."""
+
+    source: str | None
+    medium: str | None
+    campaign: str | None
+    term: str | None
+    content: str | None
+
+
+@with_config(STRICT)
 class _Options(TypedDict, total=False):
     """The options that a new link and an edit share."""
 
@@ -76,6 +88,13 @@ class _Options(TypedDict, total=False):
     ]
     split: Annotated[
         Items[Arm] | None, Field(description="Divides the visitors who match no rule.")
+    ]
+    external_id: Annotated[
+        str | None, Field(description="Your own reference, up to 200 characters.")
+    ]
+    utm: Annotated[UtmValues | None, Field(description="They are written into `url`.")]
+    track_conversions: Annotated[
+        bool | None, Field(description="True adds a click id to the target, as `hl_click`.")
     ]
 
 
@@ -124,6 +143,8 @@ class ListParameters(DomainParameters, PageParameters):
     tag: TagFilter
     owner: str = Field("", description="A user's id, or 0 for links made anonymously.")
     team: TeamFilter
+    campaign: CampaignFilter
+    external_id: str = Field("", description="Your own reference, which must match exactly.")
     state: Annotated[State | None, BeforeValidator(lambda text: text or None)] = None
     archived: bool = Field(False, description="True lists the archive instead.")
     deleted: bool = Field(False, description="True lists the trash instead, by time of deletion.")
@@ -140,6 +161,8 @@ class ListParameters(DomainParameters, PageParameters):
             domain_id=registry.check_domain(self.domain).id if self.domain else None,
             scope=named_scope(caller, self.team),
             owner_id=check_id(self.owner, "owner") if self.owner else None,
+            campaign_id=check_id(self.campaign, "campaign") if self.campaign else None,
+            external_id=check_external_id(self.external_id),
             state=self.state,
             lifecycle=self._lifecycle(),
         )
@@ -216,6 +239,10 @@ class LinkView(TypedDict):
     cache_seconds: int
     rules: tuple[Rule, ...]
     split: tuple[Arm, ...]
+    external_id: str | None
+    utm: Annotated[UtmValues, Field(description="They are read from `url`.")]
+    track_conversions: bool
+    campaign: Annotated[str | None, Field(description="The id of the campaign that made it.")]
     owner: Annotated[
         str | None, Field(description="A user's id, 0 if anonymous, null for the operator.")
     ]
@@ -244,6 +271,15 @@ class BatchResults(TypedDict):
     results: list[BatchResult]
 
 
+_NO_UTM_VALUES = dict.fromkeys(NO_UTM._fields)
+
+
+def _utm_view(url: str) -> Any:
+    if (utm := read_utm(url)) is NO_UTM:
+        return _NO_UTM_VALUES
+    return {name: value or None for name, value in utm._asdict().items()}
+
+
 def view(link: Link, registry: DomainRegistry, state: State) -> LinkView:
     """Return a link as the API shows it."""
     options = link.options
@@ -265,6 +301,10 @@ def view(link: Link, registry: DomainRegistry, state: State) -> LinkView:
         "cache_seconds": options.cache_seconds,
         "rules": msgspec.to_builtins(options.rules) if options.rules else (),
         "split": msgspec.to_builtins(options.split) if options.split else (),
+        "external_id": options.external_id,
+        "utm": _utm_view(options.url),
+        "track_conversions": options.track_conversions,
+        "campaign": None if link.campaign_id is None else str(link.campaign_id),
         "owner": None if link.owner_id is None else str(link.owner_id),
         "team": None if link.team_id is None else str(link.team_id),
         "state": state,

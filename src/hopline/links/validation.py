@@ -38,10 +38,13 @@ from hopline.links.models import (
 )
 from hopline.links.resolution import host_and_path, resolve
 from hopline.links.store.links import LinkStore
+from hopline.links.utm import Utm, with_utm
 
 MAX_TITLE_LENGTH = 1024
 MAX_TAGS = 50
 MAX_TAG_LENGTH = 64
+MAX_EXTERNAL_ID_LENGTH = 200
+MAX_UTM_LENGTH = 300  # of each value
 MAX_CLICK_LIMIT = 10**12
 MAX_CACHE_SECONDS = 86_400
 
@@ -91,6 +94,20 @@ def check_tag_filter(tags: Sequence[str]) -> tuple[str, ...]:
     if len(given) > MAX_TAGS:
         raise invalid_field("tag", "must have at most {most} items", most=MAX_TAGS)
     return tuple(dict.fromkeys(check_tag(tag, "tag") for tag in given))
+
+
+def check_external_id(text: str) -> str | None:
+    """Return a valid reference without the spaces around it, or None for an empty one."""
+    return check_line(text.strip(), "external_id", MAX_EXTERNAL_ID_LENGTH, 0) or None
+
+
+def check_utm(utm: Mapping[str, str | None] | None) -> dict[str, str]:
+    """Return the values for `with_utm`. None removes a value, and in place of the mapping all."""
+    given = dict.fromkeys(Utm._fields) if utm is None else utm
+    return {
+        name: check_line((value or "").strip(), f"utm.{name}", MAX_UTM_LENGTH, 0)
+        for name, value in given.items()
+    }
 
 
 def check_password(password: str) -> str:
@@ -167,6 +184,9 @@ class LinkPolicy:
 
     def new(self, fields: RawFields, registry: DomainRegistry) -> LinkOptions:
         """Return a new link's options as they were sent, before `with_lifetime` is applied."""
+        # Null asks for the default, which on a new link is whatever its target says.
+        if fields.get("utm", {}) is None:
+            fields = {**fields, "utm": {}}
         return self._applied(self._defaults, fields, registry)
 
     def with_lifetime(self, options: LinkOptions, now: float, is_new: bool = True) -> LinkOptions:
@@ -198,9 +218,14 @@ class LinkPolicy:
     def _applied(
         self, options: LinkOptions, fields: RawFields, registry: DomainRegistry
     ) -> LinkOptions:
-        """Return the options with each field checked and set. None restores a default."""
+        """Return the options with each field checked and set. None restores a default.
+
+        `utm` is no option of its own, and is written into `url`.
+        """
         values = {}
         for name, value in fields.items():
+            if name == "utm":
+                continue
             if value is None:
                 values[name] = getattr(self._defaults, name)
             else:
@@ -208,6 +233,11 @@ class LinkPolicy:
         options = replace(options, **values)
         if not options.url:
             raise invalid_field("url", "is required")
+        if (
+            "utm" in fields
+            and (url := with_utm(options.url, check_utm(fields["utm"]))) != options.url
+        ):
+            options = replace(options, url=registry.check_target(url))
         if options.starts_at is not None and options.starts_at >= _end(options):
             if "starts_at" in fields and "expires_at" not in fields:
                 raise invalid_field("starts_at", "must be before expires_at")
@@ -242,6 +272,7 @@ _CHECKS: dict[str, Callable[[Any, DomainRegistry], object]] = {
     "cache_seconds": _within("cache_seconds", 0, MAX_CACHE_SECONDS),
     "rules": check_rules,
     "split": check_split,
+    "external_id": lambda text, registry: check_external_id(text),
 }
 
 

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import closing, suppress
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from hopline.clicks.queue.spool import Spool
 from hopline.core.clock import Clock
 from hopline.core.errors import UnavailableError

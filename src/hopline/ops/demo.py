@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from hopline.auth.models import ALL, Caller, TeamRole
 from hopline.clicks.enrichment import Enricher
 from hopline.clicks.locations import location_named
-from hopline.clicks.models import Batch, DictColumn, EnrichedBatch, Location
+from hopline.clicks.models.batches import Batch, DictColumn, EnrichedBatch, Location
 from hopline.core.clock import DAY, HOUR
 from hopline.links.models import Link, LinkRequest
 from hopline.settings import Settings

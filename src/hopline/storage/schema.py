@@ -23,10 +23,12 @@ ARCHIVE_LABEL = "archive/"
 TRASH_LABEL = "trash/"
 DOMAIN_LABEL = "domain:"
 TEAM_LABEL = "team:"
+CAMPAIGN_LABEL = "campaign:"
 
 metadata = sa.MetaData()
 
 _HAS_END = sa.text("ends_at IS NOT NULL")
+_HAS_EXTERNAL_ID = sa.text("external_id IS NOT NULL")
 
 
 def _link_columns() -> list[sa.Column[Any]]:
@@ -60,6 +62,9 @@ def _link_columns() -> list[sa.Column[Any]]:
         sa.Column("rules", sa.Text),
         sa.Column("split", sa.Text),
         sa.Column("team_id", sa.BigInteger),
+        sa.Column("campaign_id", sa.BigInteger),
+        sa.Column("external_id", exact_text(200)),
+        sa.Column("track_conversions", sa.Boolean, nullable=False, server_default=sa.false()),
     ]
 
 
@@ -72,6 +77,12 @@ links = sa.Table(
     sa.Index("links_by_id", "id"),
     sa.Index("links_by_fingerprint", "fingerprint"),
     sa.Index("links_by_end", "ends_at", sqlite_where=_HAS_END, postgresql_where=_HAS_END),
+    sa.Index(
+        "links_by_external_id",
+        *("external_id", "standing", "created_at", "id"),
+        sqlite_where=_HAS_EXTERNAL_ID,
+        postgresql_where=_HAS_EXTERNAL_ID,
+    ),
     **TABLE_OPTIONS,
 )
 
@@ -350,6 +361,20 @@ audit_log = _records(
     sa.Index("audit_log_by_age", "at"),
     sa.Index("audit_log_by_subject", "subject_id", "id"),
     sa.Index("audit_log_by_user", "user_id", "id"),
+)
+
+# A conversion names its click by the link and the time, which the sealed click id carries.
+conversions = _records(
+    "conversions",
+    sa.Column("link_id", sa.BigInteger, nullable=False),
+    sa.Column("click_microsecond", sa.BigInteger, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("external_id", exact_text(200), nullable=False),
+    sa.Column("amount", sa.Text),  # a decimal number, which SQLite could not hold exactly
+    sa.Column("currency", exact_text(3)),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("conversions_by_link", "link_id", "id"),
+    sa.Index("conversions_by_external_id", "external_id"),
 )
 
 blocks = _records(

@@ -41,6 +41,7 @@ _TAG_SCHEMA = {
 }
 
 TagFilter = Annotated[list[str], WithJsonSchema(_TAG_SCHEMA), Field(default_factory=list)]
+CampaignFilter = Annotated[str, Field("", description="A campaign's id.")]
 TeamFilter = Annotated[
     str, Field("", description="A team's id, or `personal` for your own links outside teams.")
 ]

@@ -14,7 +14,7 @@ from hopline.cdn.models import Cdn
 from hopline.cdn.providers import CloudflareZone, FastlyService, HostedCdn, Varnish
 from hopline.cdn.store import PurgeCheckpoints
 from hopline.changefeed.store import ChangeFeed
-from hopline.clicks.models import EnrichedBatch
+from hopline.clicks.models.batches import EnrichedBatch
 from hopline.core.clock import Clock
 from hopline.core.errors import SetupError
 from hopline.domains.service import load_registry

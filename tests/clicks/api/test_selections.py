@@ -10,7 +10,7 @@ from hopline.auth.models import OPERATOR
 from hopline.changefeed.store import ChangeFeed
 from hopline.clicks.mirror import follower
 from hopline.clicks.mirror.store import MirrorSource
-from hopline.clicks.models import ClickFilter, LabelFilter
+from hopline.clicks.models.reports import ClickFilter, LabelFilter
 from hopline.clicks.service import listing
 from hopline.clicks.service.selection import StatsRequest
 from hopline.core.clock import DAY

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hopline.clicks.models import Batch
+from hopline.clicks.models.batches import Batch
 from hopline.clicks.queue import buffer as buffers
 from hopline.clicks.queue.buffer import ClickBuffer
 from hopline.core.errors import UnavailableError

@@ -5,7 +5,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from hopline.clicks.jobs import Ingestion
-from hopline.clicks.models import Batch, ClickFilter
+from hopline.clicks.models.batches import Batch
+from hopline.clicks.models.reports import ClickFilter
 from hopline.clicks.queue import forwarder as queue_forwarder
 from hopline.clicks.queue.forwarder import IDLE_PAUSE, MAX_ROUND_BYTES, STANDBY_PAUSE, Forwarder
 from hopline.clicks.queue.kafka import consumer

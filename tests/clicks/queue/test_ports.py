@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from hopline.clicks.jobs import Ingestion
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.clicks.queue.spool import Spool
 from hopline.core.errors import UnavailableError
 from tests.support import kafka, redis

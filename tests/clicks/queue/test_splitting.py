@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from hopline.clicks.models import Batch, DictColumn
+from hopline.clicks.models.batches import Batch, DictColumn
 from hopline.clicks.queue.kafka.broker import split
 from tests.support.clicks import batch, click
 

@@ -20,6 +20,8 @@ EVERY_OPTION = LinkOptions(
     cache_seconds=4,
     rules=(Rule({"os": ("ios",)}, "https://example.com/ios"),),
     split=(Variant("https://example.com/a", 5),),
+    external_id="C-007",
+    track_conversions=True,
 )
 
 

@@ -7,7 +7,7 @@ from hopline.changefeed.models import FeedPosition
 from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.eraser import LINK_OF_ROW
 from hopline.clicks.mirror.models import MirrorProgress
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.core.clock import DAY
 from hopline.core.errors import SetupError
 from hopline.ops.copy import duckdb

@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 from typing_extensions import TypedDict
 
 from hopline.auth.models import Caller
-from hopline.clicks.models import DEFAULT_TOP, MAX_TOP, Dimension
+from hopline.clicks.models.reports import DEFAULT_TOP, MAX_TOP, Dimension
 from hopline.clicks.periods import Interval, zone_named
 from hopline.clicks.service.selection import StatsRequest
 from hopline.clicks.service.stats import Stats

@@ -34,7 +34,7 @@ from clickhouse_connect.driver import Client, exceptions, httputil
 from clickhouse_connect.driver.external import ExternalData
 from urllib3.exceptions import HTTPError
 
-from hopline.clicks.models import Dimension
+from hopline.clicks.models.reports import Dimension
 from hopline.clicks.ports import store_unavailable
 from hopline.core.clock import DAY, HOUR, MICROSECONDS
 from hopline.core.errors import SetupError

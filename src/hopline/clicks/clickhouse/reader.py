@@ -17,7 +17,7 @@ from hopline.clicks.clickhouse.database import (
     MIRRORED_LINKS,
     ClickHouse,
 )
-from hopline.clicks.models import (
+from hopline.clicks.models.reports import (
     NEWEST_FIRST,
     STEP,
     ClickFilter,

@@ -30,7 +30,8 @@ from hopline.clicks.clickhouse.database import (
 )
 from hopline.clicks.clickhouse.eraser import erased_among
 from hopline.clicks.clickhouse.totals import BatchNote, LinkHour, Notes, Totals
-from hopline.clicks.models import SUMMARY_TIME, DictColumn, EnrichedBatch, UserAgent
+from hopline.clicks.models.batches import DictColumn, EnrichedBatch, UserAgent
+from hopline.clicks.models.reports import SUMMARY_TIME
 from hopline.core.clock import DAY, HOUR, MICROSECONDS, Clock, microseconds
 
 # Each click leaves a stub and at most one summary, so a step's insert stays atomic.

@@ -30,7 +30,7 @@ from typing import NamedTuple
 import duckdb
 
 from hopline.clicks.arrow import arrow_table
-from hopline.clicks.models import Dimension
+from hopline.clicks.models.reports import Dimension
 from hopline.clicks.ports import store_unavailable
 from hopline.core.errors import SetupError
 from hopline.storage.files import FileWatch

@@ -19,7 +19,7 @@ from hopline.clicks.duckdb.database import (
     Cursor,
     DuckDbFile,
 )
-from hopline.clicks.models import (
+from hopline.clicks.models.reports import (
     MAX_TOP,
     NEWEST_FIRST,
     STEP,

@@ -22,7 +22,8 @@ from hopline.clicks.duckdb.database import (
     DimensionIds,
     DuckDbFile,
 )
-from hopline.clicks.models import SUMMARY_TIME, DictColumn, EnrichedBatch
+from hopline.clicks.models.batches import DictColumn, EnrichedBatch
+from hopline.clicks.models.reports import SUMMARY_TIME
 from hopline.clicks.ports import pages_of_totals
 from hopline.core.clock import DAY, MICROSECONDS, Clock
 
@@ -223,7 +224,7 @@ class DuckDbClickStore:
         next_person = iter(self._dimension_ids[AGENTS].ids_of(cursor, people)).__next__
         agent_ids = [BOT if agent.is_bot else next_person() for agent in agents.values]
         referrer_ids = self._dimension_ids[REFERRERS].ids_of(cursor, list(zip(referrers.values)))
-        place_ids = self._dimension_ids[PLACES].ids_of(cursor, places.values)
+        place_ids = self._dimension_ids[PLACES].ids_of(cursor, [each[:2] for each in places.values])
         return {
             "time": _joined("d", (batch.times for batch in batches)),
             "link_id": _joined("q", (batch.link_ids for batch in batches)),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hopline.changefeed.models import FeedPosition
-from hopline.clicks.models import LabelFilter
+from hopline.clicks.models.reports import LabelFilter
 from hopline.core.text import fold
 from hopline.links.models import LinkQuery
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.clicks.ports import ClickReader
 from hopline.clicks.queue.spool import Spool
 from hopline.core.errors import UnavailableError

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from hopline.clicks.models import Batch, Click
+from hopline.clicks.models.batches import Batch, Click
 from hopline.clicks.ports import BatchSink
 from hopline.core.errors import UnavailableError
 from hopline.core.logs import OutageLogger

@@ -18,7 +18,7 @@ from hashlib import blake2b
 from itertools import islice
 from typing import NamedTuple, Protocol
 
-from hopline.clicks.models import Delivery
+from hopline.clicks.models.batches import Delivery
 from hopline.clicks.queue.spool import Spool
 from hopline.core.errors import UnavailableError
 from hopline.core.logs import OutageLogger

@@ -21,7 +21,7 @@ from more_itertools import sliced
 from redis import RedisCluster
 from redis.exceptions import NoPermissionError
 
-from hopline.clicks.models import Delivery
+from hopline.clicks.models.batches import Delivery
 from hopline.clicks.ports import KEPT_UNREADABLE, TAKE_OVER_AFTER, UNREADABLE_RETENTION
 from hopline.clicks.queue.forwarder import Ticket, TicketStatus, digest_of
 from hopline.core.clock import HOUR

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from hopline.clicks.models import Delivery
+from hopline.clicks.models.batches import Delivery
 from hopline.clicks.ports import KEPT_UNREADABLE
 from hopline.clicks.queue.reserve import Reserve
 from hopline.core.errors import SetupError, UnavailableError

@@ -11,7 +11,7 @@ import msgspec
 
 from hopline.auth.models import Caller, Permission
 from hopline.clicks.enrichment import Enricher
-from hopline.clicks.models import Batch, Click
+from hopline.clicks.models.batches import Batch, Click
 from hopline.clicks.ports import ClickReader, ClickStore
 from hopline.core.clock import DAY, Clock
 from hopline.core.concurrency import BoundedExecutor

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hopline.auth.models import Caller
-from hopline.clicks.models import ClickFilter, StoredClick
+from hopline.clicks.models.reports import ClickFilter, StoredClick
 from hopline.clicks.ports import ClickReader
 from hopline.clicks.service.selection import ClickSelector, StatsRequest
 from hopline.core.clock import MICROSECONDS

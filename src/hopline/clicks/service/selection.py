@@ -10,7 +10,7 @@ from hopline.clicks.live import MAX_LINKS
 from hopline.clicks.mirror.follower import Mirror
 from hopline.clicks.mirror.models import label_filter
 from hopline.clicks.mirror.store import MirrorSource
-from hopline.clicks.models import ClickFilter, Dimension
+from hopline.clicks.models.reports import ClickFilter, Dimension
 from hopline.core.clock import MINUTE
 from hopline.core.concurrency import BoundedExecutor
 from hopline.core.errors import UnavailableError, invalid_field

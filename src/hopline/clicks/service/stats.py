@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from hopline.auth.models import Caller
 from hopline.clicks.live import LiveCounts, live_range
-from hopline.clicks.models import DEFAULT_TOP, ClickReport, Dimension
+from hopline.clicks.models.reports import DEFAULT_TOP, ClickReport, Dimension
 from hopline.clicks.periods import Calendar, Interval, Periods, series_of, start_of
 from hopline.clicks.ports import ClickReader
 from hopline.clicks.service.selection import ClickSelector, StatsRequest

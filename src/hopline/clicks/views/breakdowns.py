@@ -6,7 +6,7 @@ from typing import NamedTuple
 from babel import Locale
 
 from hopline.clicks.enrichment import OTHER
-from hopline.clicks.models import Dimension
+from hopline.clicks.models.reports import Dimension
 from hopline.clicks.service.selection import StatsRequest
 from hopline.clicks.service.stats import Stats
 from hopline.domains.models import DomainRegistry

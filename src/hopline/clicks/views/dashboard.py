@@ -10,7 +10,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from hopline.clicks.api.clicks import csv_download
-from hopline.clicks.models import Dimension
+from hopline.clicks.models.reports import Dimension
 from hopline.clicks.periods import Interval, start_of, zone_named, zone_names
 from hopline.clicks.service.selection import StatsRequest
 from hopline.clicks.views.breakdowns import NAMELESS, breakdowns_of, chips_of

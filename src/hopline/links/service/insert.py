@@ -50,6 +50,7 @@ class ValidatedLink(msgspec.Struct, frozen=True, gc=False):
     batch: BatchKey | None  # None for a link that was requested alone
     history: ImportedHistory | None = None  # None unless the link is imported
     team_id: int | None = None  # None for a personal link
+    campaign_id: int | None = None
 
     @property
     def is_imported_with_code(self) -> bool:
@@ -217,6 +218,7 @@ def _to_link(new: ValidatedLink, code: str, position: int, now: float) -> Link:
         clicks=history.clicks,
         imported_clicks=history.clicks,
         team_id=new.team_id,
+        campaign_id=new.campaign_id,
     )
 
 

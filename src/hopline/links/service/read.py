@@ -12,7 +12,7 @@ from hopline.auth.models import ANONYMOUS, OPERATOR, Caller, Permission
 from hopline.core.clock import Clock
 from hopline.core.concurrency import BoundedExecutor, in_thread
 from hopline.core.errors import NotFoundError, invalid_field
-from hopline.core.records import MAX_PAGE_SIZE, NEW, Paging, RecordPage
+from hopline.core.records import MAX_PAGE_SIZE, NEW, Paging, RecordPage, check_id
 from hopline.domains.service import DomainService
 from hopline.links.access import link_not_found, require_readable, visible_scope
 from hopline.links.codes import CodeRules
@@ -199,14 +199,20 @@ class LinkReadService:
         return (OPERATOR if owner_id is None else ANONYMOUS).name
 
     async def selection(
-        self, caller: Caller, tags: Sequence[str], domain: str | None, team: str | None
+        self,
+        caller: Caller,
+        tags: Sequence[str],
+        domain: str | None,
+        team: str | None,
+        campaign: str | None = None,
     ) -> LinkQuery:
-        """Return the query for the caller's visible links with these tags, domain and team."""
+        """Return the query for the caller's visible links that match these filters."""
         scope, registry = visible_scope(caller, team), await self._domains.current()
         domain_id = registry.check_domain(domain).id if domain else None
         return LinkQuery(
             scope=scope,
             tags=check_tag_filter(tags),
+            campaign_id=check_id(campaign, "campaign") if campaign else None,
             domain_id=domain_id if len(registry.by_id) > 1 else None,
         )
 

@@ -21,6 +21,7 @@ from hopline.links.store.rows import (
     LABEL_PREFIXES,
     TABLES,
     TAG_LABEL,
+    campaign_label,
     labels_for,
     owner_label,
     team_label,
@@ -40,7 +41,7 @@ _NO_LINK = "nobody"  # a label that no link has
 
 
 class FilterSql:
-    """The SQL for the links that match a scope, all of some tags, a domain, a text and an owner.
+    """The SQL for the links that match a scope, all of some tags, a domain, a text and so on.
 
     It covers the links in use, the archive or the trash. A query reads the rows of `link_labels`
     that have one of the `index_labels`, if there are any, and adds `other_labels` and
@@ -55,6 +56,8 @@ class FilterSql:
         text: str = "",
         *,
         owner_id: int | None = None,
+        campaign_id: int | None = None,
+        external_id: str | None = None,
         lifecycle: Lifecycle = Lifecycle.PRESENT,
         text_in_tags: bool = False,
     ) -> None:
@@ -63,9 +66,14 @@ class FilterSql:
         self._is_on_default_domain = domain_id == DEFAULT_DOMAIN
 
         labels, conditions = _scope_sql(scope, self.table)
+        if campaign_id is not None:
+            # It goes first, since a campaign nearly always lies within one scope.
+            labels.insert(0, [campaign_label(campaign_id)])
         if owner_id is not None:
             labels.append([owner_label(owner_id), owner_label(owner_id, is_in_team=True)])
         labels += [[label] for label in labels_for(tags, domain_id)]
+        if external_id is not None:
+            conditions.append(self.table.c.external_id == external_id)
         if text:
             conditions.append(_contains(self.table, text, text_in_tags))
         self._needs_rows = bool(conditions)
@@ -73,18 +81,25 @@ class FilterSql:
             conditions.insert(0, self.table.c.domain_id == DEFAULT_DOMAIN)
 
         self.labels = [[self._prefix + label for label in choice] for choice in labels]
+        # `links` has an index of external ids, which lists far fewer links than any label.
+        self._has_index_label = external_id is None or lifecycle is not Lifecycle.PRESENT
         self.row_conditions = conditions  # on the columns of `table`
 
     @property
     def index_labels(self) -> LabelChoice:
         """The labels whose links a query goes through. Without any, it goes through all in use."""
-        if self.labels:
+        if self.labels and self._has_index_label:
             return self.labels[0]
         return [self._prefix] if self._prefix else []
 
+    @property
+    def other_choices(self) -> list[LabelChoice]:
+        """The labels that a link must have besides one of the `index_labels`."""
+        return self.labels[1:] if self._has_index_label else self.labels
+
     def other_labels(self, link_id: sa.Column[Any]) -> list[Condition]:
         """Return the conditions that a link has the labels other than `index_labels`."""
-        return [has_any_label(link_id, choice) for choice in self.labels[1:]]
+        return [has_any_label(link_id, choice) for choice in self.other_choices]
 
     def by_labels_alone(self, link_id: sa.Column[Any]) -> list[Condition] | None:
         """Return what replaces `other_labels` and `row_conditions` without reading `table`.

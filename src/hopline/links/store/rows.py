@@ -14,6 +14,7 @@ from hopline.core.urls import unicode_hostname
 from hopline.links.models import CodeOrigin, Lifecycle, Link, LinkOptions, Rule, Variant
 from hopline.storage.schema import (
     ARCHIVE_LABEL,
+    CAMPAIGN_LABEL,
     DOMAIN_LABEL,
     TEAM_LABEL,
     TRASH_LABEL,
@@ -80,6 +81,7 @@ def from_row(row: sa.Row[Any]) -> Link:
         clicks=row.clicks or 0,
         imported_clicks=row.imported_clicks or 0,
         team_id=row.team_id,
+        campaign_id=row.campaign_id,
     )
 
 
@@ -93,6 +95,8 @@ def index_labels(link: Link) -> list[str]:
     names = labels_for(link.options.tags, link.domain_id)
     if link.team_id is not None:
         names.append(team_label(link.team_id))
+    if link.campaign_id is not None:
+        names.append(campaign_label(link.campaign_id))
     if link.owner_id is not None:
         names.append(owner_label(link.owner_id, is_in_team=link.team_id is not None))
     prefix = LABEL_PREFIXES[link.standing]
@@ -109,6 +113,10 @@ def owner_label(user_id: int, is_in_team: bool = False) -> str:
 
 def team_label(team_id: int) -> str:
     return f"{TEAM_LABEL}{team_id}"
+
+
+def campaign_label(campaign_id: int) -> str:
+    return f"{CAMPAIGN_LABEL}{campaign_id}"
 
 
 def labels_for(tags: Iterable[str], domain_id: int | None = None) -> list[str]:

@@ -160,7 +160,7 @@ def _matching(
 ) -> dict[int, sa.Row[Any]]:
     """Return, by id, the rows of those links that also match the filters beyond the index."""
     filters = _filters(query)
-    for choice in filters.labels[1:]:
+    for choice in filters.other_choices:
         labelled = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(choice))
         link_ids = connection.scalars(labelled.where(link_labels.c.link_id.in_(link_ids))).all()
     if not link_ids:
@@ -233,6 +233,8 @@ def _plan(query: LinkQuery) -> tuple[_Index, sa.Select[Any]]:
         source = link_counts.join(links, counted)
     else:
         is_present = links.c.standing == Lifecycle.PRESENT.value
+        if query.external_id is not None:
+            is_present &= links.c.external_id == query.external_id
         index = _Index(links.c.created_at, links.c.id, [is_present], sort)
         source = links.outerjoin(link_counts, counted)
     counts = (link_counts if is_in_use else link_labels).c
@@ -249,6 +251,8 @@ def _filters(query: LinkQuery) -> FilterSql:
         query.domain_id,
         query.text,
         owner_id=query.owner_id,
+        campaign_id=query.campaign_id,
+        external_id=query.external_id,
         lifecycle=query.lifecycle,
     )
 
@@ -337,6 +341,7 @@ def _matches(link: Link, query: LinkQuery) -> bool:
     return (
         query.scope.includes(link)
         and query.owner_id in (None, link.owner_id)
+        and query.campaign_id in (None, link.campaign_id)
         and query.domain_id in (None, link.domain_id)
         and set(map(fold, query.tags)).issubset(map(fold, link.options.tags))
     )

@@ -8,7 +8,8 @@ import msgspec
 
 from hopline.clicks.arrow import arrow_table
 from hopline.clicks.duckdb.database import BOT, TABLES, Cursor, DuckDbFile
-from hopline.clicks.models import Batch, Delivery, Dimension
+from hopline.clicks.models.batches import Batch, Delivery
+from hopline.clicks.models.reports import Dimension
 from hopline.core.clock import DAY, MICROSECONDS
 from hopline.ops.copy.models import (
     CONTENT,

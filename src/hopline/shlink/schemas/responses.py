@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from babel import Locale
 
-from hopline.clicks.models import StoredClick
+from hopline.clicks.models.reports import StoredClick
 from hopline.core.clock import MICROSECONDS
 from hopline.domains.models import DEFAULT_DOMAIN, DomainRegistry
 from hopline.links.models import Link

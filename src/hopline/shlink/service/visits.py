@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hopline.auth.models import Caller
-from hopline.clicks.models import ClickFilter
+from hopline.clicks.models.reports import ClickFilter
 from hopline.clicks.ports import ClickReader
 from hopline.clicks.service.selection import ClickSelector
 from hopline.clicks.service.stats import MAX_WAITING_REPORTS

@@ -16,7 +16,7 @@ import msgspec
 from confluent_kafka import KafkaException
 from more_itertools import sliced
 
-from hopline.clicks.models import Batch, Delivery, DictColumn
+from hopline.clicks.models.batches import Batch, Delivery, DictColumn
 from hopline.clicks.ports import TAKE_OVER_AFTER
 from hopline.clicks.queue.forwarder import Ticket, TicketStatus, digest_of
 from hopline.clicks.queue.kafka.consumer import Confirmations, GroupConsumer

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from more_itertools import sliced
 
-from hopline.clicks.models import Delivery
+from hopline.clicks.models.batches import Delivery
 from hopline.clicks.queue.forwarder import DIGEST_BYTES, Ticket, TicketStatus, digest_of
 from hopline.clicks.queue.kafka.topics import CLICKS, GROUP, ClickTopics
 

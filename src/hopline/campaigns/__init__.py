@@ -1,0 +1,1 @@
+"""Campaigns: sheets of recipients, with a link for each row."""

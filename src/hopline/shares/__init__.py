@@ -1,0 +1,1 @@
+"""Reports that someone without an account can see, at a secret address."""

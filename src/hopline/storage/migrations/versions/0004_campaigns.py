@@ -1,0 +1,48 @@
+"""Add campaigns, conversions, shared reports and webhooks."""
+
+import sqlalchemy as sa
+
+from hopline.storage.columns import exact_text
+from hopline.storage.migrations.steps import add_column, create_index, create_records
+
+revision = "0004"
+down_revision = "0003"
+
+_HAS_EXTERNAL_ID = sa.text("external_id IS NOT NULL")
+
+
+def upgrade() -> None:
+    _extend_links()
+    _add_conversions()
+
+
+def _extend_links() -> None:
+    for table in ("links", "archived_links", "trashed_links"):
+        add_column(table, sa.Column("campaign_id", sa.BigInteger))
+        add_column(table, sa.Column("external_id", exact_text(200)))
+        add_column(
+            table,
+            sa.Column("track_conversions", sa.Boolean, nullable=False, server_default=sa.false()),
+        )
+    create_index(
+        "links_by_external_id",
+        "links",
+        *("external_id", "standing", "created_at", "id"),
+        sqlite_where=_HAS_EXTERNAL_ID,
+        postgresql_where=_HAS_EXTERNAL_ID,
+    )
+
+
+def _add_conversions() -> None:
+    create_records(
+        "conversions",
+        sa.Column("link_id", sa.BigInteger, nullable=False),
+        sa.Column("click_microsecond", sa.BigInteger, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("external_id", exact_text(200), nullable=False),
+        sa.Column("amount", sa.Text),
+        sa.Column("currency", exact_text(3)),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    create_index("conversions_by_link", "conversions", "link_id", "id")
+    create_index("conversions_by_external_id", "conversions", "external_id")

@@ -1,0 +1,1 @@
+"""Sends events to other systems, in the Standard Webhooks format."""
