@@ -109,7 +109,8 @@ class Settings(BaseSettings):
     # --- Signing in ---
     admin_url: WebAddress | None = None
     """The console's public address, with which invitations, password resets and single sign-on
-    return to it. It may have a path. Unset, it is that of the admin port."""
+    return to it. It may have a path, although the console itself is served only at the root.
+    Unset, it is that of the admin port."""
     mail_from: MailSender | None = None
     """The sender of mails, such as `Hopline <links@example.com>`."""
     smtp_url: SmtpUrl = None

@@ -4,6 +4,7 @@ import html
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.console import field_errors, text_of
 
@@ -111,3 +112,16 @@ async def test_the_list_counts_only_members_that_one_may_see(staff, team_with, c
     await team_with("Sales", editor=await staff.join())
     text = text_of(await (await console_of(await staff.join(role))).get("/teams"))
     assert ("Sales 1" if role == "admin" else "Sales —") in text
+
+
+async def test_an_email_that_a_manager_could_have_claimed_joins_another_team_only_by_id(
+    admin, staff, team_with, console
+):
+    claimed = (await staff.join()).user
+    with admin.worker.backends.accounts.writing() as tables:
+        tables.users.put(replace(tables.users.first(id=int(claimed["id"])), is_email_unproven=True))
+    path = f"/teams/{await team_with('HR')}/members"
+    refused = await console.submit(path, email=claimed["email"], role="viewer")
+    assert f"type its id, {claimed['id']}" in field_errors(refused)["email"]
+    added = await console.submit(path, email=claimed["id"], role="viewer")
+    assert f"Added {claimed['email']}." in text_of(await console.follow(added))

@@ -7,7 +7,7 @@ import typer
 from hopline.cli.options import Data, Json
 from hopline.cli.output import Record, fetch_all, fetch_pages, print_records
 from hopline.cli.team_names import find_team_id
-from hopline.core.errors import ForbiddenError, HoplineError, NotFoundError
+from hopline.core.errors import ForbiddenError, HoplineError, InvalidError, NotFoundError
 from hopline.core.text import fold
 
 if TYPE_CHECKING:
@@ -111,7 +111,8 @@ def set_member(
     from hopline.cli.client import connect
 
     with connect(data) as api:
-        member = api.call("PUT", _path_of_member(api, team, user), {"role": role})
+        path = _path_of_member(api, team, user, trusts_any_email=False)
+        member = api.call("PUT", path, {"role": role})
     print_records(member, _MEMBER_COLUMNS, as_json)
 
 
@@ -125,7 +126,7 @@ def remove_member(team: Team, user: User, data: Data = None) -> None:
     from hopline.cli.client import connect
 
     with connect(data) as api:
-        api.call("DELETE", _path_of_member(api, team, user))
+        api.call("DELETE", _path_of_member(api, team, user, trusts_any_email=True))
 
 
 def _path_of(api: "Api", team: str) -> str:
@@ -137,12 +138,12 @@ def _members_of(api: "Api", team_path: str) -> list[Record]:
     return [member for page in pages for member in page["items"]]
 
 
-def _path_of_member(api: "Api", team: str, user: str) -> str:
+def _path_of_member(api: "Api", team: str, user: str, trusts_any_email: bool) -> str:
     team_path = _path_of(api, team)
-    return f"{team_path}/members/{_find_user_id(api, team_path, user.strip())}"
+    return f"{team_path}/members/{_find_user_id(api, team_path, user.strip(), trusts_any_email)}"
 
 
-def _find_user_id(api: "Api", team_path: str, text: str) -> str:
+def _find_user_id(api: "Api", team_path: str, text: str, trusts_any_email: bool) -> str:
     """Return the id for an email or an id. Without `users:read`, only members' emails are found."""
     if text.isascii() and text.isdecimal():
         return text
@@ -160,4 +161,9 @@ def _find_user_id(api: "Api", team_path: str, text: str) -> str:
         ) from None
     if not users:
         raise NotFoundError(f"no user has the email {text}")
-    return str(users[0]["id"])
+    user_id = str(users[0]["id"])
+    if users[0]["is_email_unproven"] and not trusts_any_email:
+        raise InvalidError(
+            f"{text} is unproven; ask its owner whether the account is theirs, then give its id, {user_id}"
+        )
+    return user_id

@@ -14,6 +14,7 @@ async def test_a_new_user_is_a_member_whose_password_is_kept_only_as_a_hash(api,
     user = {"id": "1", "email": "zoë@example.com", "name": "新用户", "roles": ["member"]}
     user |= {"enabled": True, "created_at": "2027-01-15T08:00:00Z"}
     user |= {"has_password": True, "two_factor": False, "single_sign_on": False}
+    user |= {"is_email_unproven": False}
     assert (response.status_code, response.json()) == (201, user)
     assert (await api.get("/users?email=ZOË@example.com")).json()["items"] == [user]
     with sqlite.reading() as connection:

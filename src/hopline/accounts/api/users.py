@@ -52,6 +52,7 @@ class UserView(TypedDict):
     name: str
     roles: tuple[str, ...]
     enabled: bool
+    is_email_unproven: bool
     has_password: bool
     two_factor: bool
     single_sign_on: bool
@@ -151,6 +152,7 @@ def _view(user: User, methods: SignInMethods) -> UserView:
         "name": user.name,
         "roles": user.roles,
         "enabled": user.enabled,
+        "is_email_unproven": user.is_email_unproven,
         "has_password": bool(user.password_hash),
         "two_factor": methods.has_second_factor,
         "single_sign_on": methods.has_identity,

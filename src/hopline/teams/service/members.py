@@ -57,11 +57,10 @@ class MemberService:
 
     @in_thread
     def add(self, caller: Caller, team_id: str, email: str, role: str) -> Member:
-        """Add the user who has an email. This needs no `users:read`, and changes nobody's role."""
+        """Add a user by their email or id. This needs no `users:read`, and changes no role."""
         with self._store.writing() as tables:
             team = _require_changeable(tables, caller, team_id)
-            if (user := tables.users.first(email=check_email(email))) is None:
-                raise invalid_field("email", "belongs to no user; send an invitation instead")
+            user = _user_named(tables, email.strip())
             old = tables.memberships.first(team_id=team.id, user_id=user.id)
             if old and old.role != role:
                 raise taken_field("email", "belongs to a member of this team", "already_member")
@@ -91,6 +90,23 @@ class MemberService:
             caller.require_lasting("give a user more permissions", "role")
         membership = put_membership(tables, caller, self._clock(), team.id, user, role)
         return Member(user.id, user, membership)
+
+
+def _user_named(tables: AccountTables, text: str) -> User:
+    """Return the user with an email or id. An email that anyone could have claimed is refused."""
+    is_id = bool(RECORD_ID.fullmatch(text))
+    user = (
+        tables.users.first(id=int(text)) if is_id else tables.users.first(email=check_email(text))
+    )
+    if user is None:
+        raise invalid_field("email", "belongs to no user; send an invitation instead")
+    if user.is_email_unproven and not is_id:
+        raise invalid_field(
+            "email",
+            "is unproven. Ask its owner whether the account is theirs, and then type its id, {id}",
+            id=user.id,
+        )
+    return user
 
 
 def _check_role(name: str) -> TeamRole:
