@@ -363,6 +363,41 @@ audit_log = _records(
     sa.Index("audit_log_by_user", "user_id", "id"),
 )
 
+campaigns = _records(
+    "campaigns",
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("folded_name", exact_text(600), nullable=False),
+    sa.Column("owner_id", sa.BigInteger),
+    sa.Column("team_id", sa.BigInteger),
+    sa.Column("plan", Json, nullable=False),
+    sa.Column("file_digest", binary(32), nullable=False),
+    sa.Column("header", Json),
+    sa.Column("rows_read", sa.BigInteger, nullable=False),
+    sa.Column("links", sa.BigInteger, nullable=False),
+    sa.Column("refused", sa.BigInteger, nullable=False),
+    sa.Column("percent", sa.Integer, nullable=False),
+    sa.Column("failure", Json),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("updated_at", sa.Double, nullable=False),
+    sa.Column("finished_at", sa.Double),
+    sa.Column("forgotten_at", sa.Double),
+    sa.Index("campaigns_by_name", "folded_name"),
+)
+
+# The rows of campaigns' sheets, which are personal data. A row's id is its campaign's id times
+# this number, plus its place in the sheet, so that a sheet is one range of the key.
+RECIPIENT_IDS_PER_CAMPAIGN = 1 << 32
+recipients = sa.Table(
+    "recipients",
+    metadata,
+    sa.Column("id", ROW_ID, primary_key=True, autoincrement=False),
+    sa.Column("link_id", sa.BigInteger),
+    sa.Column("cells", Json),
+    sa.Column("refusal", Json),
+    sa.Index("recipients_by_link", "link_id", "id"),
+    **TABLE_OPTIONS,
+)
+
 # A conversion names its click by the link and the time, which the sealed click id carries.
 conversions = _records(
     "conversions",

@@ -5,13 +5,18 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from hopline.accounts.store import AccountTables
-from hopline.storage.schema import ARCHIVE_LABEL, TEAM_LABEL, link_labels, memberships
+from hopline.storage.schema import ARCHIVE_LABEL, TEAM_LABEL, campaigns, link_labels, memberships
 
 
 def has_links(tables: AccountTables, team_id: int) -> bool:
     """Return whether a team has links, in use or archived. Those in the trash do not count."""
     names = [f"{prefix}{TEAM_LABEL}{team_id}" for prefix in ("", ARCHIVE_LABEL)]
     query = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(names))
+    return tables.teams.connection.scalar(query.limit(1)) is not None
+
+
+def has_campaigns(tables: AccountTables, team_id: int) -> bool:
+    query = sa.select(campaigns.c.id).filter_by(team_id=team_id)
     return tables.teams.connection.scalar(query.limit(1)) is not None
 
 

@@ -7,10 +7,11 @@ The API, the console and Shlink's API all call `LinkCreateService.create_many`, 
 3. refuses harmful targets, redirect loops and codes that would take others' visitors (`screened`),
 4. queues the rest for `LinkInserter`, which stores many requests' links in one commit.
 
-An import validates its own rows, and joins at step 3 through `insert_validated`.
+An import validates its own rows, and joins at step 3 through `insert_validated`. So does a
+campaign, through `insert_with`.
 """
 
-from asyncio import sleep
+from asyncio import sleep, to_thread
 from collections.abc import Callable, Sequence
 from uuid import uuid4
 
@@ -30,11 +31,13 @@ from hopline.links.codes import CodeRules
 from hopline.links.models import LinkKey, LinkOptions, LinkRequest, ScanResult, fingerprint
 from hopline.links.service.insert import (
     BatchKey,
+    Companion,
     CreateResult,
     LinkInserter,
     Outcome,
     ValidatedLink,
 )
+from hopline.links.store.transaction import LinkTransaction
 from hopline.links.takeovers import LostCodes, OverlapFinder
 from hopline.links.validation import LinkValidator, loop_error, screening_error, without_password
 from hopline.ratelimit.buckets import Buckets, Limit, charge
@@ -116,6 +119,7 @@ class LinkCreateService:
         quota: CreationQuota,
         clock: Clock,
     ) -> None:
+        self._inserter = inserter
         self._inserts = GroupCommit(inserter.create)
         self._domains = domains
         self._codes = codes
@@ -153,11 +157,28 @@ class LinkCreateService:
         links, scan = await self.screened(links)
         passed = _valid(links)
         stored = await self._inserts.submit(passed) if passed else []
+        await self._follow_up(stored, scan)
+        return _merged(links, stored)
+
+    async def insert_with(self, links: Sequence[Checked], companion: Companion) -> None:
+        """Do as `insert_validated` does, in one transaction in which `companion` writes too.
+
+        The companion gets an outcome for each of `links`. See `LinkInserter.create_with`.
+        """
+        links, scan = await self.screened(links)
+        stored: list[Outcome] = []
+
+        def with_refusals(transaction: LinkTransaction, outcomes: list[Outcome]) -> None:
+            stored[:] = outcomes
+            companion(transaction, _merged(links, outcomes))
+
+        await to_thread(self._inserter.create_with, _valid(links), with_refusals)
+        await self._follow_up(stored, scan)
+
+    async def _follow_up(self, stored: list[Outcome], scan: ScanResult) -> None:
         if scan.unknown:
             created = (each.link for each in stored if isinstance(each, CreateResult))
             await self._validator.follow_up(created, scan)
-        outcomes = iter(stored)
-        return [next(outcomes) if isinstance(link, ValidatedLink) else link for link in links]
 
     async def screened(
         self, links: Sequence[Checked], registry: DomainRegistry | None = None
@@ -273,6 +294,12 @@ class LinkCreateService:
 
 def _valid(links: Sequence[Checked]) -> list[ValidatedLink]:
     return [link for link in links if isinstance(link, ValidatedLink)]
+
+
+def _merged(links: Sequence[Checked], stored: list[Outcome]) -> list[Outcome]:
+    """Return the outcomes of the valid links and the errors of the others, in the links' order."""
+    outcomes = iter(stored)
+    return [next(outcomes) if isinstance(link, ValidatedLink) else link for link in links]
 
 
 def _refuse(

@@ -4,7 +4,7 @@ Nothing asks first whether a code is free: the link is inserted, and the table's
 Checks whose answer can change after validation are repeated here, inside the transaction.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import msgspec
 
@@ -72,6 +72,8 @@ class CreateResult(msgspec.Struct, frozen=True, gc=False):
 
 
 Outcome = CreateResult | HoplineError
+# Writes another subject's rows in the transaction of new links, given the links' outcomes.
+Companion = Callable[[LinkTransaction, list[Outcome]], None]
 
 # These three are keyed by a link's position in the list that `LinkInserter.create` was given.
 _Pending = dict[int, ValidatedLink]
@@ -116,13 +118,35 @@ class LinkInserter:
         """Store the links in one transaction. Those that need another code get no outcome."""
         self._generator.prepare(sum(new.code is None for new in pending.values()))
         with self._store.transaction() as transaction:
-            outcomes = _refuse_removed_domains(transaction, pending)
-            outcomes |= _refuse_unknown_teams(transaction, pending)
-            outcomes |= _refuse_disabled_users(transaction, pending)
-            pending = _still_pending(pending, outcomes)
-            plans = self._plan(transaction, pending, attempt)
-            outcomes |= _insert(transaction, pending, plans, self._overlapped(transaction, plans))
-            transaction.log(_audit_entries(pending, outcomes))
+            return self._attempt(transaction, pending, attempt)
+
+    @retried
+    def create_with(self, links: Sequence[ValidatedLink], companion: Companion) -> None:
+        """Store links in a single transaction, together with what `companion` writes in it.
+
+        If the companion raises, nothing is stored. All links must have an `unlisted_length`. Such
+        codes take nothing from the strategy's counter, so any thread may call this at any time.
+        """
+        outcomes: _Outcomes = {}
+        pending = dict(enumerate(links))
+        with self._store.transaction() as transaction:
+            for attempt in range(MAX_ATTEMPTS):
+                outcomes |= self._attempt(transaction, pending, attempt)
+                if not (pending := _still_pending(pending, outcomes)):
+                    break
+            else:
+                raise UnavailableError("No free code was found. Try again.")
+            companion(transaction, [outcomes[index] for index in range(len(links))])
+
+    def _attempt(self, transaction: LinkTransaction, pending: _Pending, attempt: int) -> _Outcomes:
+        """Try one code for each link, and log those that were stored."""
+        outcomes = _refuse_removed_domains(transaction, pending)
+        outcomes |= _refuse_unknown_teams(transaction, pending)
+        outcomes |= _refuse_disabled_users(transaction, pending)
+        pending = _still_pending(pending, outcomes)
+        plans = self._plan(transaction, pending, attempt)
+        outcomes |= _insert(transaction, pending, plans, self._overlapped(transaction, plans))
+        transaction.log(_audit_entries(pending, outcomes))
         return outcomes
 
     def _plan(self, transaction: LinkTransaction, pending: _Pending, attempt: int) -> _Plans:

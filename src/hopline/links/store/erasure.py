@@ -2,7 +2,16 @@
 
 import sqlalchemy as sa
 
-from hopline.storage.schema import advisories, audit_log, erasures, reports, unchecked_links
+from hopline.storage.schema import (
+    RECIPIENT_IDS_PER_CAMPAIGN,
+    advisories,
+    audit_log,
+    campaigns,
+    erasures,
+    recipients,
+    reports,
+    unchecked_links,
+)
 
 
 def erase_traces(connection: sa.Connection, link_id: int, position: int, now: float) -> None:
@@ -15,4 +24,14 @@ def erase_traces(connection: sa.Connection, link_id: int, position: int, now: fl
     connection.execute(reports.update().filter_by(link_id=link_id).values(targets=[], details=""))
     for table in (advisories, unchecked_links, erasures):
         connection.execute(table.delete().filter_by(link_id=link_id))
+    _erase_recipient(connection, link_id)
     connection.execute(erasures.insert().values(position=position, link_id=link_id, erased_at=now))
+
+
+def _erase_recipient(connection: sa.Connection, link_id: int) -> None:
+    """Remove the link's row from its campaign's sheet, if it has one."""
+    row_id = connection.scalar(sa.select(recipients.c.id).filter_by(link_id=link_id))
+    if row_id is not None:
+        connection.execute(recipients.delete().filter_by(id=row_id))
+        campaign = campaigns.update().filter_by(id=row_id // RECIPIENT_IDS_PER_CAMPAIGN)
+        connection.execute(campaign.values(links=campaigns.c.links - 1))

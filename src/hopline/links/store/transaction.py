@@ -59,6 +59,11 @@ class LinkTransaction:
         self._feed = feed
         self.owners = Owners(connection)
 
+    @property
+    def connection(self) -> sa.Connection:
+        """The connection, for another subject's rows that must commit together with links."""
+        return self._connection
+
     def next_position(self) -> int:
         """Take the change feed's next position, which becomes the written link's version."""
         return self._feed.next_position()

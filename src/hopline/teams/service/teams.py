@@ -24,7 +24,7 @@ from hopline.core.errors import ConflictError, invalid_field, taken_field
 from hopline.core.records import NEW, RECORD_ID, Paging, RecordPage, check_id
 from hopline.core.text import check_line, check_search, fold
 from hopline.storage.repository import with_id
-from hopline.teams.store import count_members, has_links
+from hopline.teams.store import count_members, has_campaigns, has_links
 
 MAX_TEAMS = 10_000
 MAX_NAME_LENGTH = 200
@@ -108,7 +108,7 @@ class TeamService:
 
     @in_thread
     def delete(self, caller: Caller, team_id: str) -> None:
-        """Delete a team that has no links, with its memberships and its keys.
+        """Delete a team that has no links or campaigns, with its memberships and its keys.
 
         A domain that is reserved for the team keeps its id, since an empty list would open the
         domain to everyone. No other team ever gets that id.
@@ -120,6 +120,10 @@ class TeamService:
                 raise ConflictError(
                     "The team has links. Move or delete them first, archived ones too.",
                     code="team_in_use",
+                )
+            if has_campaigns(tables, team.id):
+                raise ConflictError(
+                    "The team has campaigns. Delete them first.", code="team_in_use"
                 )
             for key in tables.keys.all(team_id=team.id):
                 subject = (key.id, key.name)

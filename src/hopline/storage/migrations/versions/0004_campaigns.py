@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from hopline.storage.columns import exact_text
-from hopline.storage.migrations.steps import add_column, create_index, create_records
+from hopline.storage.columns import ROW_ID, Json, binary, exact_text
+from hopline.storage.migrations.steps import add_column, create_index, create_records, create_table
 
 revision = "0004"
 down_revision = "0003"
@@ -13,6 +13,7 @@ _HAS_EXTERNAL_ID = sa.text("external_id IS NOT NULL")
 
 def upgrade() -> None:
     _extend_links()
+    _add_campaigns()
     _add_conversions()
 
 
@@ -31,6 +32,37 @@ def _extend_links() -> None:
         sqlite_where=_HAS_EXTERNAL_ID,
         postgresql_where=_HAS_EXTERNAL_ID,
     )
+
+
+def _add_campaigns() -> None:
+    create_records(
+        "campaigns",
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("folded_name", exact_text(600), nullable=False),
+        sa.Column("owner_id", sa.BigInteger),
+        sa.Column("team_id", sa.BigInteger),
+        sa.Column("plan", Json, nullable=False),
+        sa.Column("file_digest", binary(32), nullable=False),
+        sa.Column("header", Json),
+        sa.Column("rows_read", sa.BigInteger, nullable=False),
+        sa.Column("links", sa.BigInteger, nullable=False),
+        sa.Column("refused", sa.BigInteger, nullable=False),
+        sa.Column("percent", sa.Integer, nullable=False),
+        sa.Column("failure", Json),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("updated_at", sa.Double, nullable=False),
+        sa.Column("finished_at", sa.Double),
+        sa.Column("forgotten_at", sa.Double),
+    )
+    create_index("campaigns_by_name", "campaigns", "folded_name")
+    create_table(
+        "recipients",
+        sa.Column("id", ROW_ID, primary_key=True, autoincrement=False),
+        sa.Column("link_id", sa.BigInteger),
+        sa.Column("cells", Json),
+        sa.Column("refusal", Json),
+    )
+    create_index("recipients_by_link", "recipients", "link_id", "id")
 
 
 def _add_conversions() -> None:
