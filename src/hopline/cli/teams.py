@@ -164,6 +164,6 @@ def _find_user_id(api: "Api", team_path: str, text: str, trusts_any_email: bool)
     user_id = str(users[0]["id"])
     if users[0]["is_email_unproven"] and not trusts_any_email:
         raise InvalidError(
-            f"{text} is unproven; if its owner says that the account is theirs, give its id, {user_id}"
+            f"{text} is unproven; if its owner confirms the account, give its id, {user_id}"
         )
     return user_id
