@@ -25,6 +25,7 @@ import hopline.links.api
 import hopline.metrics.api
 import hopline.safety.api.blocks
 import hopline.safety.api.reports
+import hopline.tags.api
 import hopline.teams.api
 import hopline.transfers.api
 from hopline.admin.console import create_console
@@ -43,6 +44,7 @@ OPENAPI = f"{API}/openapi.json"
 # Routes are matched, and listed in the OpenAPI document, in this order.
 API_ROUTERS = [
     hopline.links.api.router,
+    hopline.tags.api.router,
     hopline.clicks.api.stats.router,
     hopline.clicks.api.clicks.router,
     hopline.hot.api.router,

@@ -29,6 +29,7 @@ import hopline.links.views.switcher
 import hopline.metrics.views
 import hopline.safety.views.blocks
 import hopline.safety.views.reports
+import hopline.tags.views
 import hopline.teams.views
 import hopline.transfers.views
 import hopline.web.preferences
@@ -54,6 +55,7 @@ SIGNED_IN_ROUTERS = [
     hopline.links.views.edit.router,
     hopline.links.views.listing.selection_router,
     hopline.links.views.switcher.router,
+    hopline.tags.views.router,
     hopline.transfers.views.router,
     hopline.accounts.views.sessions.router,
     hopline.accounts.views.two_factor.router,
@@ -107,6 +109,7 @@ MENU = {
     "": [
         MenuItem("/", translatable("Home"), "home", Permission.LINKS_WRITE),
         MenuItem("/links", translatable("Links"), "link", Permission.LINKS_READ),
+        MenuItem("/tags", translatable("Tags"), "tag", Permission.LINKS_READ),
         MenuItem("/analytics", translatable("Analytics"), "chart", Permission.LINKS_READ),
         MenuItem("/hot", translatable("Hot links"), "flame", Permission.LINKS_READ),
         MenuItem(

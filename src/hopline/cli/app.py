@@ -25,6 +25,7 @@ from hopline.cli import (
     safety,
     servers,
     shorten,
+    tags,
     teams,
     transfers,
     trash,
@@ -115,6 +116,7 @@ app.command(rich_help_panel=LINKS)(trash.delete)
 app.command(rich_help_panel=LINKS)(trash.undelete)
 app.command(cls=FilteringCommand, rich_help_panel=LINKS)(clicks.stats)
 app.command(rich_help_panel=LINKS)(qr.qr)
+app.add_typer(tags.app, name="tag", rich_help_panel=LINKS)
 app.command(rich_help_panel=SERVERS)(servers.serve)
 app.command(rich_help_panel=SERVERS)(servers.edge)
 app.command(rich_help_panel=SERVERS)(servers.admin)

@@ -32,9 +32,9 @@ from hopline.metrics.service import MetricsService
 from hopline.safety.service.blocks import BlockService
 from hopline.safety.service.reports import ReportService
 from hopline.shlink.service.links import ExistingLinkFinder, ShlinkListService
-from hopline.shlink.service.tags import TagService
 from hopline.shlink.service.visits import ShlinkVisitTotals
 from hopline.storage.repository import Markers
+from hopline.tags.service import TagService
 from hopline.teams.directory import Directory
 from hopline.teams.service.members import MemberService
 from hopline.teams.service.teams import TeamService

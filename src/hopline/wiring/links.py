@@ -21,11 +21,12 @@ from hopline.links.takeovers import LostCodes, OverlapFinder
 from hopline.links.validation import LinkPolicy, LinkValidator, LoopFinder
 from hopline.settings import Settings
 from hopline.shlink.service.links import ExistingLinkFinder, ShlinkListService
-from hopline.shlink.service.tags import TagService
 from hopline.shlink.store import ShlinkQueries
 from hopline.storage.database import Database
 from hopline.storage.installation import Counters, Secrets
 from hopline.storage.repository import Markers
+from hopline.tags.service import TagService
+from hopline.tags.store import TagStore
 from hopline.teams.directory import Directory
 from hopline.transfers.service.exporting import LinkExporter
 from hopline.transfers.service.importing import LinkImporter, UploadManager
@@ -71,7 +72,7 @@ def link_services(
     editor = LinkEditService(store, reader, domains, validator, clock, limit_starter)
     browser = ShlinkListService(ShlinkQueries(database), reader)
     finder = ExistingLinkFinder(store, reader, domains, validator)
-    tags = TagService(browser, reader, editor, Markers(database), clock)
+    tags = TagService(TagStore(database), reader, editor, Markers(database), clock)
     setup = CodeSetup(alphabet, settings.code_length, key, Counters(database), clock)
     with closing(CodeGenerator(settings.code_strategy, setup)) as generator:
         inserter = LinkInserter(store, generator, codes, clock)
