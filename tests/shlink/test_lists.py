@@ -105,8 +105,9 @@ async def test_each_parameter_of_the_list_is_heeded_or_refused(visited, api, res
 
 async def test_what_would_cost_too_much_is_refused(visited, rest, monkeypatch):
     monkeypatch.setattr(OffsetLimit.size_in, "__defaults__", (2,))
-    for name in ("links.MAX_SORTED", "links.MAX_LISTED_TAGS", "tags.MAX_RETAGGED"):
-        monkeypatch.setattr(f"hopline.shlink.service.{name}", 2)
+    for name in ("service.links.MAX_SORTED", "api.tags.MAX_LISTED_TAGS"):
+        monkeypatch.setattr(f"hopline.shlink.{name}", 2)
+    monkeypatch.setattr("hopline.tags.service.MAX_RETAGGED", 2)
     monkeypatch.setattr("hopline.clicks.service.listing.MAX_SKIPPED", 2)
     for path, element in {
         "/short-urls?itemsPerPage=-1": "itemsPerPage",

@@ -18,6 +18,8 @@ from hopline.safety.store import open_safety_store
 from hopline.settings import Settings
 from hopline.shlink.models import Column, Ordering, ShlinkFilter, Tags
 from hopline.shlink.store import ShlinkQueries
+from hopline.tags.models import TagOrder
+from hopline.tags.store import TagStore
 from hopline.wiring.links import link_services
 from tests.support.links import draft, put_domain
 
@@ -90,11 +92,19 @@ async def test_filters_orders_and_sums_agree_with_the_links(made, database, cloc
     assert index.clicks_by_link(ShlinkFilter(scope=ANNS)) == {made["b"].id: 4, made["c"].id: 0}
     scopes = (EVERYONE, ANNS, OPERATORS, Scope.owner(8))
     assert [index.clicks(scope) for scope in scopes] == [15, 12, 3, 0]
-    every = [("5%", 1, 0), ("x", 2, 1), ("Été", 2, 5), ("😀", 1, 4), ("😁", 1, 2)]
-    assert index.tags(EVERYONE, "", 9) == every
-    assert index.tags(ANNS, "T", 9) == [("été", 1, 4)]
-    assert index.tags(OPERATORS, "", 2) == [("x", 1, 1), ("Été", 1, 1)]
     assert sorted(index.tags_of([made["c"].id])) == [(made["c"].id, "5%"), (made["c"].id, "x")]
+
+
+@pytest.mark.also_sharded
+async def test_every_engine_counts_and_sorts_tags_alike(made, database):
+    store = TagStore(database)
+    every = [("5%", 1, 0), ("x", 2, 1), ("Été", 2, 5), ("😀", 1, 4), ("😁", 1, 2)]
+    assert store.uses(EVERYONE, "", TagOrder.NAME, 0, 9) == every
+    assert store.uses(ANNS, "T", TagOrder.NAME, 0, 9) == [("été", 1, 4)]
+    assert store.uses(OPERATORS, "", TagOrder.NAME, 0, 2) == [("x", 1, 1), ("Été", 1, 1)]
+    assert store.uses(EVERYONE, "", TagOrder.MOST_CLICKS, 1, 2) == every[3:]
+    assert store.uses(EVERYONE, "", TagOrder.MOST_LINKS, 0, 2) == every[1:3]
+    assert (store.find(ANNS, "ÉTÉ"), store.find(ANNS, "t")) == (("été", 1, 4), None)
 
 
 async def test_a_renamed_tag_reaches_the_archive_and_brings_no_link_back(made, services):

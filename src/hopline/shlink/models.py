@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hopline.links.scopes import EVERYONE, Scope
+from hopline.tags.models import TagUse as TagUse
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,3 @@ class Ordering(NamedTuple):
 
     column: Column = Column.CREATED
     is_descending: bool = True
-
-
-class TagUse(NamedTuple):
-    """A tag, with the number of its links and the sum of their clicks."""
-
-    name: str  # as its oldest link spells it
-    links: int
-    clicks: int

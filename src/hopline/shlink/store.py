@@ -7,11 +7,9 @@ answer, `links` is not read, because it may be on shards.
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 from more_itertools import sliced
 
-from hopline.core.text import fold
 from hopline.links.models import Lifecycle
 from hopline.links.scopes import Scope
 from hopline.links.store.filters import (
@@ -20,10 +18,9 @@ from hopline.links.store.filters import (
     has_any_label,
     has_label,
     ids_with_any_label,
-    is_tag,
 )
 from hopline.links.store.rows import TAG_LABEL, labels_for
-from hopline.shlink.models import Column, Ordering, ShlinkFilter, Tags, TagUse
+from hopline.shlink.models import Column, Ordering, ShlinkFilter, Tags
 from hopline.storage.database import Database
 from hopline.storage.schema import link_counts, link_labels, links
 
@@ -85,22 +82,6 @@ class ShlinkQueries:
         sums = sa.union_all(query.add_columns(sa.func.sum(clicks)), archived)
         return sum(int(row[0] or 0) for row in self._rows(sums))
 
-    def tags(self, scope: Scope, text: str, limit: int) -> list[TagUse]:
-        """Return the tags in a scope that contain the text, ordered by their case-folded names."""
-        tag = link_labels.alias("tag").c
-        sums = sa.func.min(tag.link_id), sa.func.count(), sa.func.sum(tag.clicks)
-        query = sa.select(tag.label, *sums).where(is_tag(tag.label, text))
-        if not scope.is_everyone:
-            owned, link_id, _ = _select(ShlinkFilter(scope), Column.CREATED)
-            query = query.where(tag.link_id.in_(owned.add_columns(link_id)))
-        rows = self._rows(query.group_by(tag.label).order_by(tag.label).limit(limit))
-        spellings = self._spellings(list({row[1] for row in rows}))
-        named = ((label.removeprefix(TAG_LABEL), *rest) for label, *rest in rows)
-        return [
-            TagUse(spellings.get((oldest, name), name), count, int(clicks))
-            for name, oldest, count, clicks in named
-        ]
-
     def tags_of(self, link_ids: Sequence[int]) -> list[tuple[int, str]]:
         """Return a pair of a link's id and a case-folded tag for every tag of these links."""
         query = sa.select(link_labels.c.link_id, link_labels.c.label)
@@ -110,15 +91,6 @@ class ShlinkQueries:
             for link_id, label in self._among(query, link_labels.c.link_id, link_ids)
             if label.startswith(TAG_LABEL)
         ]
-
-    def _spellings(self, link_ids: Sequence[int]) -> dict[tuple[int, str], str]:
-        """Return how each of these links spells its tags, by the link's id and the folded tag."""
-        rows = self._among(sa.select(links.c.id, links.c.tags), links.c.id, link_ids)
-        return {
-            (link_id, fold(tag)): tag
-            for link_id, tags in rows
-            for tag in msgspec.json.decode(tags or "[]")
-        }
 
     def _among(
         self, query: sa.Select[Any], column: sa.Column[Any], ids: Sequence[int]

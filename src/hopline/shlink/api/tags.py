@@ -6,17 +6,19 @@ from typing import Any, TypeVar
 
 from starlette.responses import Response
 
-from hopline.core.errors import ConflictError, ForbiddenError, NotFoundError
+from hopline.core.errors import ConflictError, ForbiddenError, NotFoundError, invalid_field
 from hopline.core.text import fold
 from hopline.shlink.api.short_urls import order_of
-from hopline.shlink.models import TagUse
 from hopline.shlink.schemas.errors import ShlinkError
 from hopline.shlink.schemas.requests import Call, Fields, Paged
 from hopline.shlink.schemas.responses import View, summary_view
 from hopline.shlink.service.visits import VisitTotals
+from hopline.tags.models import TagUse
 from hopline.web.schemas import json_response
 
 Item = TypeVar("Item")
+
+MAX_LISTED_TAGS = 50_000
 
 _SORT_KEYS: dict[str, Callable[[TagUse, VisitTotals], Any]] = {
     "tag": lambda tag, visits: fold(tag.name),
@@ -58,7 +60,7 @@ async def names(call: Call) -> Response:
         listed = query.listed([each["tag"] for each in counted], total)
         return json_response({"tags": listed | {"stats": counted}})
     _, is_descending = order_of(query.order_by, {"tag": None})
-    tags = await call.services.shlink_lists.tags(call.caller, query.search_term)
+    tags = await _matching(call, query)
     data = query.page_of([tag.name for tag in (tags[::-1] if is_descending else tags)])
     return json_response({"tags": query.listed(data, len(tags))})
 
@@ -69,10 +71,18 @@ async def stats(call: Call) -> Response:
     return json_response({"tags": query.listed(*await _stats(call, query))})
 
 
+async def _matching(call: Call, query: _TagQuery) -> list[TagUse]:
+    """Return all the tags that match the search, since Shlink's lists state their total."""
+    tags = await call.services.tags.uses(call.caller, query.search_term, limit=MAX_LISTED_TAGS + 1)
+    if len(tags) > MAX_LISTED_TAGS:
+        raise invalid_field("q", "must leave at most {most} tags", most=MAX_LISTED_TAGS)
+    return tags
+
+
 async def _stats(call: Call, query: _TagQuery) -> tuple[list[View], int]:
     """Return one page of tag statistics, and the number of tags on all pages."""
     key, is_descending = order_of(query.order_by, _SORT_KEYS)
-    tags = await call.services.shlink_lists.tags(call.caller, query.search_term)
+    tags = await _matching(call, query)
     counted = list(zip(tags, await call.services.visits.of_tags(call.caller, tags), strict=True))
     counted.sort(key=lambda pair: key(*pair), reverse=is_descending)
     data: list[View] = [

@@ -16,12 +16,11 @@ from hopline.links.scopes import Scope
 from hopline.links.service.read import MAX_WAITING_SEARCHES, LinkReadService
 from hopline.links.store.links import LinkStore
 from hopline.links.validation import LinkValidator, check_tags
-from hopline.shlink.models import Ordering, ShlinkFilter, Tags, TagUse
+from hopline.shlink.models import Ordering, ShlinkFilter, Tags
 from hopline.shlink.store import ShlinkQueries
 
 # The most links that are sorted in an order that no index has.
 MAX_SORTED = 100_000
-MAX_LISTED_TAGS = 50_000
 
 
 class ShlinkListService:
@@ -61,14 +60,6 @@ class ShlinkListService:
     async def clicks(self, caller: Caller) -> int:
         """Return the total clicks of the links that the caller may see, archived ones included."""
         return await self._counts.run(self._queries.clicks, visible_scope(caller))
-
-    async def tags(self, caller: Caller, text: str = "") -> list[TagUse]:
-        """Return the tags on the caller's visible links that contain the text."""
-        scope, text = visible_scope(caller), check_search(text)
-        tags = await self._counts.run(self._queries.tags, scope, text, MAX_LISTED_TAGS + 1)
-        if len(tags) > MAX_LISTED_TAGS:
-            raise invalid_field("q", "must leave at most {most} tags", most=MAX_LISTED_TAGS)
-        return tags
 
     async def tags_of(self, link_ids: Sequence[int]) -> list[tuple[int, str]]:
         """Return pairs of a link's id and a case-folded tag. This checks no permission.

@@ -1,0 +1,1 @@
+"""Tags: listing them with their totals, and renaming, merging and removing them."""
