@@ -19,6 +19,7 @@ import hopline.audit.api
 import hopline.backups.api
 import hopline.clicks.api.clicks
 import hopline.clicks.api.stats
+import hopline.conversions.api
 import hopline.domains.api
 import hopline.hot.api
 import hopline.links.api
@@ -47,6 +48,7 @@ API_ROUTERS = [
     hopline.tags.api.router,
     hopline.clicks.api.stats.router,
     hopline.clicks.api.clicks.router,
+    hopline.conversions.api.router,
     hopline.hot.api.router,
     hopline.domains.api.router,
     hopline.safety.api.blocks.router,

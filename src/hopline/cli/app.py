@@ -18,6 +18,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from hopline.cli import (
     clicks,
+    conversions,
     keys,
     links,
     ops,
@@ -116,6 +117,7 @@ app.command(rich_help_panel=LINKS)(trash.delete)
 app.command(rich_help_panel=LINKS)(trash.undelete)
 app.command(cls=FilteringCommand, rich_help_panel=LINKS)(clicks.stats)
 app.command(rich_help_panel=LINKS)(qr.qr)
+app.add_typer(conversions.app, name="conversion", rich_help_panel=LINKS)
 app.add_typer(tags.app, name="tag", rich_help_panel=LINKS)
 app.command(rich_help_panel=SERVERS)(servers.serve)
 app.command(rich_help_panel=SERVERS)(servers.edge)

@@ -246,10 +246,6 @@ class CodeHolder(msgspec.Struct, frozen=True, gc=False):
     team_id: int | None
 
 
-# A target, and its variant's id, which is 0 for a rule's target.
-Route = tuple[bytes, int]
-
-
 def decode_rules(text: str | None) -> tuple[Rule, ...]:
     """Return the rules that a stored JSON column holds."""
     return msgspec.json.decode(text, type=tuple[Rule, ...]) if text else ()

@@ -217,6 +217,9 @@ class QrParameters(DomainParameters):
     scale: int = Field(
         qr.DEFAULT_SCALE, ge=1, le=qr.MAX_SCALE, description="The width of one square, in pixels."
     )
+    track: bool = Field(
+        False, description="Marks the code, so that its scans have the trigger `qr`."
+    )
 
 
 class LinkView(TypedDict):

@@ -20,6 +20,7 @@ from hopline.backups.service import BackupService
 from hopline.clicks.service.importing import ClickImporter
 from hopline.clicks.service.listing import ClickLister
 from hopline.clicks.service.stats import StatsService
+from hopline.conversions.service import ConversionService
 from hopline.core.clock import Clock
 from hopline.domains.service import DomainService
 from hopline.hot.service import HotService
@@ -77,6 +78,7 @@ class Services:
     click_lister: ClickLister
     visits: ShlinkVisitTotals
     click_importer: ClickImporter
+    conversions: ConversionService
     backups: BackupService
     metrics: MetricsService
     markers: Markers

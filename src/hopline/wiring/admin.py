@@ -63,6 +63,7 @@ from hopline.wiring.backends import Backends, hot_rules, open_backends
 from hopline.wiring.backups import build_snapshots
 from hopline.wiring.child import SUPERVISOR_ID, ChildConfig
 from hopline.wiring.clicks import build_selector
+from hopline.wiring.conversions import conversion_service
 from hopline.wiring.links import LinkServices, link_services
 from hopline.wiring.metrics import open_metrics, read_proxies, reporting
 from hopline.wiring.resources import (
@@ -222,6 +223,7 @@ def _services(
             sender,
             clock,
         ),
+        conversions=conversion_service(backends, links, clock),
         backups=BackupService(build_snapshots(settings, backends.clicks, clock), accounts, clock),
         metrics=metrics,
         markers=Markers(backends.database),

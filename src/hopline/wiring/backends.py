@@ -79,7 +79,7 @@ def open_backends(settings: Settings, clock: Clock) -> Iterator[Backends]:
         accounts, safety = open_account_store(database), open_safety_store(database)
         links, hot, secrets = LinkStore(database), HotStore(database), Secrets(database)
         rates, stored = RateCounter(hot, hot_rules(settings), clock), StoredClicks()
-        with open_click_backends(settings, secrets, clock, rates.count, stored.count) as clicks:
+        with open_click_backends(settings, database, clock, rates.count, stored.count) as clicks:
             yield Backends(
                 database, links, accounts, safety, hot, secrets, clicks, lookup, cdn, stored
             )

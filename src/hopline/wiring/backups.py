@@ -8,7 +8,6 @@ from hopline.core.clock import Clock
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.database import Database
-from hopline.storage.installation import Secrets
 from hopline.wiring.clicks import ClickBackends, open_click_backends
 
 # DuckDB's memory limit, in bytes, for a snapshot that is open beside the server's own file.
@@ -25,7 +24,7 @@ def build_snapshots(settings: Settings, clicks: ClickBackends, clock: Clock) -> 
             update={"data": staging.path, "click_memory": SNAPSHOT_MEMORY}
             | {"redis_url": None, "kafka_servers": None}
         )
-        with open_click_backends(staged, Secrets(database), clock) as backends:
+        with open_click_backends(staged, database, clock) as backends:
             yield _stores(backends)
 
     folder, has_database_url = DataFolder(settings.data), bool(settings.database_url)

@@ -16,6 +16,7 @@ from hopline.clicks.ports import ClickEraser, ClickReader, ClickStore
 from hopline.clicks.queue.backlog import ClickBacklog
 from hopline.clicks.queue.spool import Spool
 from hopline.clicks.service.selection import ClickSelector
+from hopline.clicks.utm_stamps import TargetSource, UtmStamper
 from hopline.core.clock import Clock
 from hopline.core.service_urls import ServiceUrl
 from hopline.links.service.read import LinkReadService
@@ -68,20 +69,24 @@ class ClickBackends:
 
 @contextmanager
 def open_click_backends(
-    settings: Settings, secrets: Secrets, clock: Clock, *watchers: Watcher
+    settings: Settings, database: Database, clock: Clock, *watchers: Watcher
 ) -> Iterator[ClickBackends]:
     """Build the click backends, which stay closed until they are used.
 
     Each of `watchers` is called with the batches that the worker stores.
     """
     geoip, folder = open_geoip(settings, warns=True), DataFolder(settings.data)
+    secrets, targets = Secrets(database), TargetSource(database)
+    import_utms = UtmStamper(targets, patience=None)
     with (
         closing(Spool(folder.spool, settings.spool_size)) as spool,
         open_click_storage(settings, clock, folder.installation()) as storage,
         open_broker(settings) as broker,
         open_live_counts(settings, clock) as live,
     ):
-        enricher = Enricher(geoip, secrets, clock, limits_new_headers=True)
+        enricher = Enricher(
+            geoip, secrets, clock, limits_new_headers=True, utms=UtmStamper(targets)
+        )
         watchers += (live.add,) if live else ()
         ingestion = Ingestion(broker or spool, enricher, storage.store, watchers)
         backlog = ClickBacklog(spool, broker, storage.reader)
@@ -89,7 +94,7 @@ def open_click_backends(
             storage,
             spool,
             ingestion,
-            Enricher(geoip, secrets, clock, limits_new_headers=False),
+            Enricher(geoip, secrets, clock, limits_new_headers=False, utms=import_utms),
             live,
             backlog,
         )

@@ -7,6 +7,7 @@ from hopline.storage.schema import (
     advisories,
     audit_log,
     campaigns,
+    conversions,
     erasures,
     recipients,
     reports,
@@ -15,14 +16,14 @@ from hopline.storage.schema import (
 
 
 def erase_traces(connection: sa.Connection, link_id: int, position: int, now: float) -> None:
-    """Empty the link's audit entries and abuse reports, and list it in `erasures`.
+    """Empty the link's audit entries and reports, delete its conversions, and note the erasure.
 
     The entries themselves stay, so that the log still says who changed the link and when.
     """
     entries = audit_log.update().filter_by(subject_id=link_id, kind="link")
     connection.execute(entries.values(changes={}))
     connection.execute(reports.update().filter_by(link_id=link_id).values(targets=[], details=""))
-    for table in (advisories, unchecked_links, erasures):
+    for table in (advisories, conversions, unchecked_links, erasures):
         connection.execute(table.delete().filter_by(link_id=link_id))
     _erase_recipient(connection, link_id)
     connection.execute(erasures.insert().values(position=position, link_id=link_id, erased_at=now))

@@ -17,7 +17,7 @@ from hopline.settings import Settings
 from hopline.storage.copy_state import begin_copy, copied_position, finish_copy, is_unfinished
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.database import Database
-from hopline.storage.installation import Secrets, installation_in
+from hopline.storage.installation import installation_in
 from hopline.storage.migrations.upgrade import is_migrated, migrate
 from hopline.wiring.clicks import open_click_backends, require_click_file
 from hopline.wiring.extras import require_extra
@@ -181,7 +181,7 @@ class _FolderCopy:
         """Store the waiting batches as a worker would. One may read the spool meanwhile."""
         assert database
         settings = self._settings.model_copy(update=_NO_BROKER | {"clickhouse_url": url})
-        with open_click_backends(settings, Secrets(database), self._clock) as clicks:
+        with open_click_backends(settings, database, self._clock) as clicks:
             end = clicks.spool.receipts().stop
             while (waiting := clicks.spool.receipts()) and waiting.start < end:
                 clicks.ingestion.store_next()
