@@ -35,6 +35,7 @@ class Permission(StrEnum):
     ROLES_WRITE = "roles:write"
     AUDIT_READ = "audit:read"
     METRICS_READ = "metrics:read"
+    CONVERSIONS_WRITE = "conversions:write"
 
 
 P = Permission
@@ -58,12 +59,14 @@ MEANINGS = {
     P.ROLES_WRITE: "add, edit and delete roles",
     P.AUDIT_READ: "see the audit log, which shows every link that was changed",
     P.METRICS_READ: "see the metrics and the status page",
+    P.CONVERSIONS_WRITE: "record conversions for the links that one may edit",
 }
 
 ALL = frozenset(Permission)
+_TO_ADMINISTER = ALL - {P.CONVERSIONS_WRITE}
 ADMIN = "admin"
 MEMBER = "member"
-_MEMBER = frozenset({P.LINKS_READ, P.LINKS_WRITE, P.KEYS_READ, P.KEYS_WRITE})
+_MEMBER = frozenset({P.LINKS_READ, P.LINKS_WRITE, P.KEYS_READ, P.KEYS_WRITE, P.CONVERSIONS_WRITE})
 _MODERATION = {P.BLOCKS_READ, P.BLOCKS_WRITE, P.REPORTS_READ, P.REPORTS_WRITE}
 BUILT_IN_ROLES: dict[str, Permissions] = {
     ADMIN: ALL,
@@ -91,10 +94,21 @@ class TeamRole(StrEnum):
 
 
 # The permissions that a team role can give, and that a team's key can have.
-TEAM_PERMISSIONS = frozenset({P.LINKS_READ, P.LINKS_WRITE})
+TEAM_PERMISSIONS = frozenset({P.LINKS_READ, P.LINKS_WRITE, P.CONVERSIONS_WRITE})
 # With these, a caller reads or edits the links of every team without being a member.
 TO_READ_ALL_LINKS = (P.LINKS_READ, P.LINKS_READ_ALL)
 TO_EDIT_ALL_LINKS = (P.LINKS_WRITE, P.LINKS_READ_ALL, P.LINKS_WRITE_ALL)
+
+
+def beyond(granted: Iterable[Permission], held: Permissions) -> Permissions:
+    """Return those of `granted` that keep the holder of `held` from giving or taking them all.
+
+    Whoever may give `links:write` may give `conversions:write` along with it. The built-in roles
+    have both, and a stored key or role that manages users may list only the first.
+    """
+    granted = frozenset(granted)
+    goes_along = {P.CONVERSIONS_WRITE} if P.LINKS_WRITE in granted & held else set()
+    return granted - held - goes_along
 
 
 def check_permissions(names: Sequence[str]) -> tuple[Permission, ...]:
@@ -140,8 +154,8 @@ class Caller(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def is_administrator(self) -> bool:
-        """Whether the caller has every permission."""
-        return self.permissions == ALL
+        """Whether the caller has every permission, apart from what `beyond` excuses."""
+        return self.permissions >= _TO_ADMINISTER
 
     @property
     def is_temporary(self) -> bool:
@@ -152,7 +166,8 @@ class Caller(msgspec.Struct, frozen=True, gc=False):
         return permission in self.permissions
 
     def may_all(self, permissions: Iterable[Permission]) -> bool:
-        return self.permissions.issuperset(permissions)
+        """Return whether `require_all` would pass."""
+        return not beyond(permissions, self.permissions)
 
     def may_in(self, team_id: int, permission: Permission) -> bool:
         """Return whether the caller's role in a team gives a permission that their key leaves."""
@@ -186,9 +201,9 @@ class Caller(msgspec.Struct, frozen=True, gc=False):
         """Raise `ForbiddenError` unless the caller has all of the permissions.
 
         This keeps callers from granting, or taking over, permissions that they lack. `action`
-        completes the message, as in "make this role".
+        completes the message, as in "make this role". `beyond` names the one exception.
         """
-        if lacking := in_order(set(permissions) - self.permissions):
+        if lacking := in_order(beyond(permissions, self.permissions)):
             raise ForbiddenError(
                 "To {deed}, you need {permissions} yourself.",
                 deed=Message(action),

@@ -20,6 +20,7 @@ from hopline.auth.models import (
     Caller,
     Permission,
     Permissions,
+    beyond,
     check_permissions,
     digest_of,
     in_order,
@@ -116,7 +117,7 @@ class KeyService:
             possible = ALL if key.team_id is None else TEAM_PERMISSIONS
             scope = possible if key.permissions is None else key.permissions
             granted = held_by(_owner(tables, key.user_id)).intersection(scope)
-            caller.require_all(granted - held_by(caller), "revoke this key")
+            caller.require_all(beyond(granted, held_by(caller)), "revoke this key")
             tables.keys.delete(id=key.id)
             tables.audit.add(_entry(caller, self._clock(), key, is_new=False))
 
@@ -156,7 +157,8 @@ def _check_scope(
     """Return the permissions of a new key without a team, or None if it follows its owner's."""
     if names is not None:
         scope = check_permissions(names)
-        caller.require_all(set(scope) - held_by(caller), "make this key")
+        if not caller.is_administrator:
+            caller.require_all(set(scope) - held_by(caller), "make this key")
         return scope
     if _may_follow_owner(caller, owner):
         return None
@@ -183,7 +185,10 @@ def _check_team_scope(
         return None if _may_follow_owner(caller, owner) else in_order(shared)
     scope = check_permissions(names)
     if not TEAM_PERMISSIONS.issuperset(scope):
-        raise invalid_field("permissions", "of a team's key can only be links:read and links:write")
+        raise invalid_field(
+            "permissions",
+            "of a team's key can only be links:read, links:write and conversions:write",
+        )
     if not reach.issuperset(scope):
         raise ForbiddenError("A key cannot do more in a team than you can.", field="permissions")
     return scope
@@ -207,11 +212,15 @@ def _may_follow_owner(caller: Caller, owner: Caller) -> bool:
 
 def _reach_in(caller: Caller, team_id: int) -> Permissions:
     """Return what a caller may do with a team's links, as its member or with all links."""
-    for_all = {Permission.LINKS_READ: TO_READ_ALL_LINKS, Permission.LINKS_WRITE: TO_EDIT_ALL_LINKS}
+    for_all = {
+        Permission.LINKS_READ: TO_READ_ALL_LINKS,
+        Permission.LINKS_WRITE: TO_EDIT_ALL_LINKS,
+        Permission.CONVERSIONS_WRITE: (Permission.CONVERSIONS_WRITE, *TO_EDIT_ALL_LINKS),
+    }
     return frozenset(
         permission
         for permission, needed in for_all.items()
-        if caller.may_in(team_id, permission) or caller.may_all(needed)
+        if caller.may_in(team_id, permission) or caller.permissions.issuperset(needed)
     )
 
 

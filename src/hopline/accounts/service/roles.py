@@ -53,7 +53,7 @@ class RoleService:
         if not _NAME.fullmatch(name):
             raise invalid_field("name", "must be 1 to 40 of a-z, 0-9, - and _, a letter first")
         role = Role(NEW, name, check_permissions(permissions))
-        caller.require_all(role.permissions, "make this role")
+        _require_own(caller, role.permissions, "make this role")
         with self._store.writing() as tables:
             if name in roles_in(tables):
                 raise taken_field("name", "is taken", "role_taken")
@@ -73,6 +73,7 @@ class RoleService:
             old = _require_changeable(tables, caller, name)
             new = replace(old, permissions=check_permissions(permissions))
             caller.require_all(new.permissions, "change this role")
+            _require_own(caller, set(new.permissions) - set(old.permissions), "change this role")
             if not set(new.permissions) <= set(old.permissions):
                 caller.require_lasting("give a role more permissions", "permissions")
             tables.roles.put(new)
@@ -115,13 +116,24 @@ def granted_by(roles: Iterable[Role], names: Collection[str]) -> Permissions:
 
 
 def is_useless(permissions: Iterable[Permission]) -> bool:
-    """Return whether these permissions allow no action. Two of them only widen others."""
-    return {Permission.LINKS_READ_ALL, Permission.LINKS_WRITE_ALL}.issuperset(permissions)
+    """Return whether these permissions allow no action. Three of them work only with others."""
+    dependent = {
+        Permission.LINKS_READ_ALL,
+        Permission.LINKS_WRITE_ALL,
+        Permission.CONVERSIONS_WRITE,
+    }
+    return dependent.issuperset(permissions)
 
 
 def may_change_role(caller: Caller, role: Role) -> bool:
     """Return whether the caller may edit or delete the role, so that a page can offer it."""
     return not role.is_built_in and caller.may_all({Permission.ROLES_WRITE, *role.permissions})
+
+
+def _require_own(caller: Caller, added: Iterable[Permission], action: str) -> None:
+    """Raise unless the caller has each added permission itself, or is an administrator."""
+    if not caller.is_administrator:
+        caller.require_all(set(added) - caller.permissions, action)
 
 
 def _find_role(tables: AccountTables, name: str) -> Role:
