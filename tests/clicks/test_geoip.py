@@ -19,7 +19,7 @@ def country(geoip, address=GERMAN):
 def test_maxminds_own_file_is_read(tmp_path):
     geoip = opened(public_data("GeoLite2-City-Test.mmdb"), tmp_path)
     assert [country(geoip, address) for address in ("81.2.69.142", "127.0.0.1")] == ["GB", ""]
-    assert geoip.locate(pack_address("81.2.69.142")) == ("GB", "England, GB")
+    assert geoip.locate(pack_address("81.2.69.142")) == ("GB", "England, GB", "London, GB")
     assert (geoip.country(b""), list(tmp_path.iterdir())) == ("", [])
 
 
@@ -53,8 +53,17 @@ def test_each_makers_layout_gives_a_code_or_nothing(tmp_path, record, codes):
 )
 def test_each_makers_layout_gives_a_region_or_nothing(tmp_path, caplog, fields, region):
     file = write_places(tmp_path / "places.mmdb", lambda code: {"country": code.lower(), **fields})
-    assert opened(file, tmp_path).locate(pack_address(GERMAN)) == ("DE", region)
+    assert opened(file, tmp_path).locate(pack_address(GERMAN)) == ("DE", region, "")
     assert caplog.records == []
+
+
+@pytest.mark.parametrize(
+    ("city", "name"),
+    [({"names": {"en": "Munich"}}, "Munich, DE"), ("Munich", "Munich, DE"), ({"id": 1}, "")],
+)
+def test_each_makers_layout_gives_a_city_or_nothing(tmp_path, city, name):
+    file = write_places(tmp_path / "places.mmdb", lambda code: {"country": code, "city": city})
+    assert opened(file, tmp_path).locate(pack_address(GERMAN)).city == name
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 100, None])

@@ -27,6 +27,7 @@ LINKS = {
 VISITS = [
     ("/s/{}", "GET", {}),
     ("/s/{}?from=sms", "GET", {"accept_language": "de", "referer": E, "x_forwarded_for": "::2"}),
+    ("/s/{}?hl_qr=1", "GET", {}),
     ("/s/{}", "GET", {"sec_purpose": "prefetch"}),
     ("/s/{}", "GET", {"host": "preview.sho.rt"}),
     ("/s/{}", "GET", {"host": "go.example"}),
@@ -69,4 +70,5 @@ async def test_the_fast_path_changes_no_answer_and_no_click(edge, api):
     answers, other_clicks = await walk()
     assert answers == expected
     assert replace(other_clicks, id=clicks.id) == clicks
-    assert taken == ["/s/plain", "/s/plain?from=sms", "/s/moved", "/s/moved?from=sms"]
+    queries = ("", "?from=sms", "?hl_qr=1")
+    assert taken == [f"/s/{code}{query}" for code in ("plain", "moved") for query in queries]

@@ -45,6 +45,7 @@ class RedirectPolicy(msgspec.Struct, frozen=True, gc=False):
     password_hash: str | None = None
     has_limit: bool = False
     forwards_query: bool = False
+    tracks_conversions: bool = False
     cache_seconds: int = 0
     routing: Routing | None = None
     is_plain: bool = False  # every visitor simply gets the redirect, so the fast path may answer
@@ -96,6 +97,7 @@ class RedirectPolicyRow(msgspec.Struct, frozen=True, gc=False, array_like=True):
     cache_seconds: int
     rules: str | None
     split: str | None
+    track_conversions: _Flag
 
 
 class LinkRow(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -127,6 +129,7 @@ def _build_policy(row: RedirectPolicyRow) -> RedirectPolicy:
     routing = Routing(decode_rules(row.rules), decode_split(row.split)) if has_routes else None
     is_common = not (routing or row.starts_at or row.password_hash or row.cache_seconds)
     has_limit = row.is_used_up is not None
+    target_varies = row.forward_query or row.track_conversions
     return RedirectPolicy(
         status=row.status,
         has_custom_code=row.origin == CodeOrigin.CUSTOM,
@@ -135,9 +138,10 @@ def _build_policy(row: RedirectPolicyRow) -> RedirectPolicy:
         password_hash=row.password_hash,
         has_limit=has_limit,
         forwards_query=bool(row.forward_query),
+        tracks_conversions=bool(row.track_conversions),
         cache_seconds=row.cache_seconds,
         routing=routing,
-        is_plain=is_common and bool(row.enabled) and not (has_limit or row.forward_query),
+        is_plain=is_common and bool(row.enabled) and not (has_limit or target_varies),
         size=0 if is_common else _POLICY_BYTES + (routing.size if routing else 0),
     )
 

@@ -42,22 +42,27 @@ def qr(
             min=1, max=50, metavar="N", help="The width of one square in an image, in pixels."
         ),
     ] = 10,
+    track: Annotated[
+        bool, typer.Option("--track", help="Mark the code, so that reports count its scans apart.")
+    ] = False,
     data: Data = None,
 ) -> None:
     """Show a link's QR code, or save it as an image.
 
     Examples:
       hopline qr launch
-      hopline qr launch --output poster.png --scale 30
+      hopline qr launch --output poster.png --scale 30 --track
       hopline qr launch --format svg > poster.svg
     """
     from hopline.cli.client import connect
-    from hopline.links.qr import draw_qr
+    from hopline.links.qr import draw_qr, scan_url
 
     name, output = LinkName.parse(link, domain), _output_file(output, image_format)
     image_format = image_format or (_SUFFIXES[output.suffix.lower()] if output else None)
     with connect(data) as api:
         short_url = name.read(api)["short_url"]
+    if track:
+        short_url = scan_url(short_url)
     if image_format is None:
         _print_code(short_url)
     elif output is None:

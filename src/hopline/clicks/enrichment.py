@@ -1,7 +1,8 @@
 """Turns the raw clicks that an edge recorded into the form in which they are stored.
 
 An IP address becomes a location and a hashed visitor id, and is then dropped. A Referer header is
-reduced to its host, and a User-Agent header to a browser, a system and a device.
+reduced to its host, a User-Agent header to a browser, a system and a device, and an
+Accept-Language header to one language.
 
 This code runs for every click. Its caches therefore use `functools.lru_cache` and `OrderedDict`,
 which are over twice as fast as cachetools on a hit.
@@ -10,28 +11,30 @@ which are over twice as fast as cachetools on a hit.
 import functools
 import re
 from array import array
-from collections import OrderedDict
 from hashlib import blake2b, blake2s
 
 import ada_url
 
+from hopline.clicks.limiter import OTHER, NewValueLimiter
 from hopline.clicks.locations import locations_of
 from hopline.clicks.models.batches import Batch, DictColumn, EnrichedBatch, UtmStamp, Visit
 from hopline.clicks.ports import GeoIp
 from hopline.clicks.user_agents import CACHED_AGENTS, UserAgentParser, parse_user_agent
+from hopline.clicks.utm_stamps import UtmStamper
 from hopline.core.clock import DAY, Clock
-from hopline.ratelimit.buckets import Buckets
+from hopline.core.headers import preferred_languages
 from hopline.storage.installation import Secrets
 
 MAX_HOST_LENGTH = 253
 
-# The name under which the referrers that `ReferrerLimiter` refuses are stored.
-OTHER = "(other)"
-# How many referrer hosts the limiter remembers.
-KNOWN_HOSTS = 50_000
 # Each link may bring a burst of this many unknown hosts, and one more in every interval (seconds).
 NEW_HOSTS = 5000
 NEW_HOST_INTERVAL = 10.0
+# The same for languages, and for the UTM values in visitors' forwarded queries.
+NEW_LANGUAGES = 500
+NEW_LANGUAGE_INTERVAL = 600.0
+NEW_UTMS = 1000
+NEW_UTM_INTERVAL = 60.0
 
 # A day's salt is kept long enough for late batches. Once it is gone, that day's visitor ids cannot
 # be traced to an address.
@@ -40,30 +43,44 @@ SALT_LIFETIME = 3 * DAY
 _AUTHORITY = re.compile(rb"[A-Za-z][-+.A-Za-z0-9]*://([^/?#\\]+)")
 # The URL parser would return such a host unchanged, at twenty times the cost.
 _PLAIN_HOST = re.compile(rb"(?:[-a-z0-9]+\.)+[a-z]+")
+# A language, its script and its region, at the start of a tag in lower case.
+_LANGUAGE = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-|$)")
 
 
 class Enricher:
     """Enriches batches column by column, with one parse for each distinct header."""
 
     def __init__(
-        self, geoip: GeoIp | None, secrets: Secrets, clock: Clock, limits_new_headers: bool
+        self,
+        geoip: GeoIp | None,
+        secrets: Secrets,
+        clock: Clock,
+        limits_new_headers: bool,
+        utms: UtmStamper | None = None,
     ) -> None:
-        """Set `limits_new_headers` to rate-limit new user agents and referrers.
+        """Set `limits_new_headers` to rate-limit new user agents, referrers and languages.
 
-        That is needed for live traffic, where anyone can send a flood of new headers.
+        That is needed for live traffic, where anyone can send a flood of new headers. Without
+        `utms`, the UTM values of links' targets are unknown.
         """
         self._geoip = geoip
         self._secrets = secrets
         self._clock = clock
         self._parse_agent = UserAgentParser(clock).read if limits_new_headers else parse_user_agent
-        self._referrer_limiter = ReferrerLimiter(clock) if limits_new_headers else None
+        self._utms = utms
+        self._limits_new_headers = limits_new_headers
+        self._new_hosts = NewValueLimiter(clock, NEW_HOSTS, NEW_HOST_INTERVAL, OTHER)
+        self._new_languages = NewValueLimiter(clock, NEW_LANGUAGES, NEW_LANGUAGE_INTERVAL, OTHER)
+        self._new_utms: NewValueLimiter[UtmStamp | None] = NewValueLimiter(
+            clock, NEW_UTMS, NEW_UTM_INTERVAL, UtmStamp(OTHER, OTHER, OTHER)
+        )
         self._salts_of = functools.lru_cache(maxsize=2)(self._fetch_salts)
 
     def enrich(self, batch: Batch) -> EnrichedBatch:
-        """Return the batch as it is stored. May do blocking I/O for a salt or the GeoIP file."""
+        """Return the batch as it is stored. May do blocking I/O."""
         hosts = batch.referrers.map(referrer_host)
-        if self._referrer_limiter:
-            hosts = self._referrer_limiter.limit(hosts, batch.link_ids)
+        if self._limits_new_headers:
+            hosts = self._new_hosts.limit(hosts, batch.link_ids)
         return EnrichedBatch(
             id=batch.id,
             times=batch.times,
@@ -73,9 +90,32 @@ class Enricher:
             referrers=hosts,
             places=locations_of(batch, self._geoip),
             arms=batch.arms,
-            visits=DictColumn.of([Visit()] * len(batch.times)),
-            utms=DictColumn.of([UtmStamp()] * len(batch.times)),
+            visits=self._visits(batch),
+            utms=self._utm_stamps(batch),
         )
+
+    def _visits(self, batch: Batch) -> DictColumn[Visit]:
+        if (raw := batch.visits) is None:
+            return DictColumn.of([Visit()] * len(batch.times))
+        languages = raw.map(lambda visit: language_in(visit.languages))
+        if self._limits_new_headers:
+            languages = self._new_languages.limit(languages, batch.link_ids)
+        visits = [
+            Visit(language, "qr" if visit.is_scan else "link", visit.rule)
+            for language, visit in zip(languages.values, raw.values, strict=True)
+        ]
+        return DictColumn(visits, raw.indexes)
+
+    def _utm_stamps(self, batch: Batch) -> DictColumn[UtmStamp]:
+        """Return the UTM values of each click's target, with those of a query that it forwarded."""
+        unknown = UtmStamp()
+        own = self._utms.stamp(batch) if self._utms else DictColumn.of([unknown] * len(batch.times))
+        if batch.visits is None or not any(visit.forwarded for visit in batch.visits.values):
+            return own
+        forwarded = batch.visits.map(lambda visit: visit.forwarded)
+        if self._limits_new_headers:
+            forwarded = self._new_utms.limit(forwarded, batch.link_ids)
+        return DictColumn.of(list(map(_with_forwarded, own.rows(), forwarded.rows())))
 
     def _visitor_ids(self, batch: Batch) -> bytes:
         """Hash each click's daily salt, user agent and address into an 8-byte visitor id.
@@ -98,38 +138,24 @@ class Enricher:
         return self._secrets.secrets(names, self._clock() + SALT_LIFETIME)
 
 
-class ReferrerLimiter:
-    """Limits the rate at which each link can bring in new referrer hosts.
+def _with_forwarded(own: UtmStamp, forwarded: UtmStamp | None) -> UtmStamp:
+    """Fill in the values that a target lacks. Its own come first in the query, so they count."""
+    if forwarded is None:
+        return own
+    return UtmStamp(*(first or second for first, second in zip(own, forwarded, strict=True)))
 
-    Anyone can send any referrer, and each new host is one more name that reports must read.
+
+@functools.lru_cache(maxsize=4096)
+def language_in(header: bytes) -> str:
+    """Return the first choice in `Accept-Language`, such as `zh-CN`, or an empty string.
+
+    Phones send `zh-Hans-CN` for what others call `zh-CN`, so a region replaces a script.
     """
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._by_link = Buckets(NEW_HOSTS, NEW_HOST_INTERVAL)
-        self._known: OrderedDict[str, None] = OrderedDict()
-
-    def limit(self, hosts: DictColumn[str], link_ids: list[int]) -> DictColumn[str]:
-        """Return the column with `OTHER` in place of each new host whose link is over its limit."""
-        new = set()
-        for host in filter(None, hosts.values):
-            if host in self._known:
-                self._known.move_to_end(host)
-            else:
-                new.add(host)
-        if not new:
-            return hosts
-        link_of = dict(zip(hosts.rows(), link_ids, strict=True))
-        refused = {host for host in new if not self._admit(host, link_of[host])}
-        return hosts.map(lambda host: OTHER if host in refused else host)
-
-    def _admit(self, host: str, link_id: int) -> bool:
-        if not self._by_link.try_take(link_id, self._clock()):
-            return False
-        self._known[host] = None
-        if len(self._known) > KNOWN_HOSTS:
-            self._known.popitem(last=False)
-        return True
+    preferred = preferred_languages(header)
+    if not (preferred and (match := _LANGUAGE.match(preferred[0]))):
+        return ""
+    language, script, region = match.groups("")
+    return "-".join(filter(None, (language, region.upper() or script.title())))
 
 
 def referrer_host(referrer: bytes) -> str:

@@ -25,8 +25,10 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 4 << 30
 CACHED_LOCATIONS = 1 << 16
 
-# Where a record has its region: nested in MaxMind's and DB-IP's files, and flat in other vendors'.
-_REGION_PATHS: list[tuple[str | int, ...]] = [("subdivisions", 0, "names", "en"), ("region",)]
+# Where a record has its names: nested in MaxMind's and DB-IP's files, and flat in other vendors'.
+_Paths = list[tuple[str | int, ...]]
+_REGION_PATHS: _Paths = [("subdivisions", 0, "names", "en"), ("region",)]
+_CITY_PATHS: _Paths = [("city", "names", "en"), ("city",)]
 
 
 class MaxMindFile:
@@ -72,8 +74,10 @@ class MaxMindFile:
         self.locate.cache_clear()
 
     def _locate(self, address: bytes) -> Location:
-        country = self.country(address)
-        return location_named(country, country and self._look_up(address, _region_in))
+        if not (country := self.country(address)):
+            return Location()
+        region, city = self._look_up(address, _region_in), self._look_up(address, _city_in)
+        return location_named(country, region, city)
 
     def _look_up(self, address: bytes, read: Callable[[Reader, str], str]) -> str:
         if (reader := self._reader) is None:
@@ -122,7 +126,15 @@ def _country_in(reader: Reader, address: str) -> str:
 
 
 def _region_in(reader: Reader, address: str) -> str:
-    for path in _REGION_PATHS:
+    return _name_in(reader, address, _REGION_PATHS)
+
+
+def _city_in(reader: Reader, address: str) -> str:
+    return _name_in(reader, address, _CITY_PATHS)
+
+
+def _name_in(reader: Reader, address: str, paths: _Paths) -> str:
+    for path in paths:
         with contextlib.suppress(InvalidDatabaseError):
             if isinstance(name := reader.get_path(address, path), str):
                 return name

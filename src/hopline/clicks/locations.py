@@ -5,7 +5,7 @@ import functools
 from hopline.clicks.models.batches import Batch, DictColumn, Location
 from hopline.clicks.ports import GeoIp
 
-MAX_REGION_LENGTH = 100
+MAX_NAME_LENGTH = 100
 
 
 def country_in_header(header: bytes) -> str:
@@ -16,14 +16,16 @@ def country_in_header(header: bytes) -> str:
     return code.decode() if len(code) == 2 and code.isalpha() and code != b"XX" else ""
 
 
-@functools.lru_cache(maxsize=8192)
-def location_named(country: str, region: str = "") -> Location:
-    """Return a location whose region ends with its country, as in "England, GB".
+@functools.lru_cache(maxsize=32_768)
+def location_named(country: str, region: str = "", city: str = "") -> Location:
+    """Return a location whose region and city end with their country, as in "England, GB".
 
-    Several countries can have a region of the same name.
+    Several countries can have a place of the same name.
     """
     country = country.upper()
-    return Location(country, region and f"{region[:MAX_REGION_LENGTH]}, {country}")
+    return Location(
+        country, *(name and f"{name[:MAX_NAME_LENGTH]}, {country}" for name in (region, city))
+    )
 
 
 def locations_of(batch: Batch, geoip: GeoIp | None) -> DictColumn[Location]:
@@ -39,5 +41,5 @@ def locations_of(batch: Batch, geoip: GeoIp | None) -> DictColumn[Location]:
 
 
 def _reconcile(by_header: Location, by_address: Location) -> Location:
-    """Prefer the header's country, as rules do. An address that agrees with it adds the region."""
+    """Prefer the header's country, as rules do. An address that agrees with it adds the rest."""
     return by_address if by_header.country in ("", by_address.country) else by_header

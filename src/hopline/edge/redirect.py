@@ -7,12 +7,19 @@ from urllib.parse import urlsplit
 from hopline.cache.models import CachedLink, with_query
 from hopline.cache.service import DomainCache
 from hopline.cdn.models import MAX_AGE_WHILE_LAGGING, MAX_LAG, Provider, caching_headers
+from hopline.clicks.models.batches import VisitDetails
 from hopline.clicks.queue.buffer import ClickBuffer
+from hopline.conversions.click_ids import ClickIds
+from hopline.core.clock import MICROSECONDS, microseconds
 from hopline.edge.http.messages import Request, Response, response_head
+from hopline.edge.queries import forwarded_query, is_scan, with_click_id
 from hopline.edge.visitor import VisitorReader
 from hopline.links.models import REDIRECT_STATUSES, LinkKey
+from hopline.links.qr import SCAN_PARAMETER, scan_url
 
 _PERMANENT_STATUSES = (301, 308)
+# The most microseconds by which a click is moved to have a time of its own.
+_MAX_SHIFT = 1000
 
 
 def _redirect_head(status: int, *caching: str) -> bytes:
@@ -25,7 +32,11 @@ UNCACHED_HEADS = {
     status: _redirect_head(status, "Cache-Control: private, max-age=0")
     for status in REDIRECT_STATUSES
 }
-_NO_STORE_HEAD = _redirect_head(302, "Cache-Control: private, no-store")
+# The same for a redirect that a browser may not even keep for its Back button.
+_NO_STORE_HEADS = {
+    status: _redirect_head(status, "Cache-Control: private, no-store")
+    for status in REDIRECT_STATUSES
+}
 
 
 class CacheableHeads:
@@ -65,7 +76,7 @@ class CacheableHeads:
 
 def no_store_redirect(url: str) -> Response:
     """Return a redirect that takes the place of a page, and like a page is never cached."""
-    return Response(_NO_STORE_HEAD + url.encode())
+    return Response(_NO_STORE_HEADS[302] + url.encode())
 
 
 class Redirector:
@@ -78,6 +89,7 @@ class Redirector:
         domains: DomainCache,
         heads: CacheableHeads,
         cdn_until: Mapping[int, float],
+        click_ids: ClickIds,
     ) -> None:
         """`cdn_until` maps the ids of hot links to the time until which the CDN may cache them."""
         self._record = clicks.record
@@ -86,22 +98,58 @@ class Redirector:
         self._domains = domains
         self._heads = heads
         self._cdn_until = cdn_until
+        self._seal = click_ids.seal
+        self._last_microsecond = 0
 
     def record_click(self, request: Request, link: CachedLink, now: float) -> None:
         """Add the visit to the click buffer.
 
-        Call `redirect` or `target` first for a link with a split, since they note the variant.
+        Call `redirect` or `target` first unless the link is plain, since they note the route.
         """
         headers, address, country = request.headers, request.peer, b""
         if request.from_proxy:
             address = self._client(address, headers.get("x-forwarded-for", b""))
             country = headers.get("country", b"")
         agent, referrer = headers.get("user-agent", b""), headers.get("referer", b"")
-        self._record((now, link.link_id, address, agent, referrer, country, request.variant_id))
+        languages = headers.get("accept-language", b"")
+        details: VisitDetails = languages
+        if request.rule_id or request.forwarded_utm or SCAN_PARAMETER in request.target:
+            details = (languages, is_scan(request), request.rule_id, request.forwarded_utm)
+        variant_id = request.variant_id
+        self._record((now, link.link_id, address, agent, referrer, country, variant_id, details))
+
+    def record_tracked_click(self, request: Request, link: CachedLink, now: float) -> int:
+        """Record a click that conversions can name, and return the microsecond that they name.
+
+        Clicks that would share a microsecond get one each, so that an order finds the right one.
+        """
+        microsecond = microseconds(now)
+        if 0 <= self._last_microsecond - microsecond < _MAX_SHIFT:
+            microsecond = self._last_microsecond + 1
+        self._last_microsecond = microsecond
+        self.record_click(request, link, microsecond / MICROSECONDS)
+        return microsecond
+
+    def with_click_id(self, status: int, target: bytes, link_id: int, microsecond: int) -> Response:
+        """Return the redirect of a link that tracks conversions, for one click."""
+        click_id = self._seal(link_id, microsecond)
+        return Response(_NO_STORE_HEADS[status] + with_click_id(target, click_id))
+
+    def follow(self, request: Request, link: CachedLink, now: float) -> Response:
+        """Record a click, and return its redirect."""
+        if link.policy.tracks_conversions:
+            target = self.target(request, link)
+            microsecond = self.record_tracked_click(request, link, now)
+            return self.with_click_id(link.policy.status, target, link.link_id, microsecond)
+        redirect = self.redirect(request, link, now)
+        self.record_click(request, link, now)
+        return redirect
 
     def redirect(self, request: Request, link: CachedLink, now: float) -> Response:
         """Return the redirect with the caching headers that the link allows. Records no click."""
         policy = link.policy
+        if policy.tracks_conversions:
+            return Response(_NO_STORE_HEADS[policy.status] + self.target(request, link))
         if policy.routing or policy.forwards_query:
             return Response(UNCACHED_HEADS[policy.status] + self.target(request, link))
         if policy.cache_seconds:
@@ -117,21 +165,27 @@ class Redirector:
     def target(self, request: Request, link: CachedLink) -> bytes:
         """Return this visitor's target, after the link's rules, split and query forwarding.
 
-        The chosen variant is noted in `request.variant_id`.
+        It has no click id. What the click must record of these steps is noted in the request.
         """
         routing, url = link.policy.routing, link.url
         if routing and (route := routing.choose(self._visitors.of(request), link.link_id)):
-            url, request.variant_id = route
-        return with_query(url, request.query.encode()) if link.policy.forwards_query else url
+            url, request.variant_id, request.rule_id = route
+        if not link.policy.forwards_query:
+            return url
+        query = forwarded_query(request, link)
+        request.forwarded_utm = query if "utm_" in query else ""
+        return with_query(url, query.encode())
 
     def short_url(
         self, request: Request, key: LinkKey, link: CachedLink, with_host: bool = False
     ) -> str:
         """Return the address to which a page's button or form leads.
 
-        That is the short link, with the request's query if the link forwards queries.
+        That is the short link, with the request's query if the link forwards queries. Otherwise
+        only the mark of a scan is kept.
         """
         short_url = self._domains.registry.short_url(*key)
         address = short_url if with_host else urlsplit(short_url).path
-        query = request.query if link.policy.forwards_query else ""
-        return f"{address}?{query}" if query else address
+        if link.policy.forwards_query and request.query:
+            return f"{address}?{request.query}"
+        return scan_url(address) if is_scan(request) else address

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from hopline.auth.models import ANONYMOUS
 from hopline.core.errors import HoplineError
 from hopline.links.models import Link, LinkRequest
-from hopline.links.qr import draw_qr
+from hopline.links.qr import draw_qr, scan_url
 from hopline.links.schemas import (
     BatchResult,
     BatchResults,
@@ -149,7 +149,8 @@ async def get_qr(
     """Returns the short URL as a QR code."""
     link = await app.link_reader.get(caller, code, query.domain)
     short_url = app.domains.registry.short_url(*link.key)
-    image = await asyncio.to_thread(draw_qr, short_url, query.format, query.scale)
+    content = scan_url(short_url) if query.track else short_url
+    image = await asyncio.to_thread(draw_qr, content, query.format, query.scale)
     return Response(image, media_type=_IMAGE_TYPES[query.format])
 
 

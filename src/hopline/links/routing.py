@@ -7,7 +7,10 @@ from typing import Protocol
 
 from xxhash import xxh3_64_intdigest
 
-from hopline.links.models import Route, Rule, Variant
+from hopline.links.models import Rule, Variant
+
+# A target, the id of its variant and the id of its rule. One of the ids is 0.
+Route = tuple[bytes, int, int]
 
 
 class Visitor(Protocol):
@@ -29,17 +32,17 @@ class Routing:
     __slots__ = ("_bounds", "_rules", "_variants", "size")
 
     def __init__(self, rules: Sequence[Rule], split: Sequence[Variant]) -> None:
-        self._rules = [(_conditions(rule), (rule.url.encode(), 0)) for rule in rules]
-        self._variants = [(variant.url.encode(), variant.variant_id) for variant in split]
+        self._rules = [(_conditions(rule), (rule.url.encode(), 0, rule.rule_id)) for rule in rules]
+        self._variants = [(variant.url.encode(), variant.variant_id, 0) for variant in split]
         self._bounds = list(itertools.accumulate(variant.weight for variant in split))
         # A high estimate of this object's memory in bytes, for the cache's budget.
-        self.size = 500 + sum(200 + len(url) for url, _ in self._variants)
-        for conditions, (url, _) in self._rules:
+        self.size = 500 + sum(200 + len(url) for url, *_ in self._variants)
+        for conditions, (url, *_) in self._rules:
             self.size += 300 + len(url) + sum(400 + 200 * len(values) for _, values in conditions)
 
     def targets(self) -> list[bytes]:
         """Return the targets of all rules and variants."""
-        return [url for _, (url, _) in self._rules] + [url for url, _ in self._variants]
+        return [url for _, (url, *_) in self._rules] + [url for url, *_ in self._variants]
 
     def choose(self, visitor: Visitor, link_id: int) -> Route | None:
         """Return the route of the first rule that fits, or else of the visitor's variant.

@@ -13,6 +13,7 @@ from hopline.cache.service import BlocklistCache, DomainCache, LinkCache, Source
 from hopline.clicks.ports import BatchSink, GeoIp
 from hopline.clicks.queue.buffer import ClickBuffer
 from hopline.clicks.queue.spool import Spool
+from hopline.conversions.click_ids import ClickIds
 from hopline.core.clock import Clock
 from hopline.core.ip import TrustedProxies
 from hopline.domains.store import DomainStore
@@ -42,6 +43,7 @@ from hopline.safety.store import open_safety_store
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.database import Database
+from hopline.storage.installation import Secrets
 from hopline.storage.repository import Markers
 from hopline.wiring.child import ChildConfig
 from hopline.wiring.metrics import read_proxies, reporting
@@ -149,6 +151,7 @@ def build_edge(
         codes = code_rules(settings, fixed_alphabet(settings, database))
         domains = DomainCache(DomainStore(database), settings.public_url)
         blocklists = BlocklistCache(safety)
+        click_ids = ClickIds.load(Secrets(database))
     links = LinkCache(sources, [domains.reload, blocklists.reload], settings.cache_size, clock)
     if geoip:
         geoip.refresh()
@@ -157,7 +160,7 @@ def build_edge(
     # Without a configured CDN nothing could purge a hot link, so none is made cacheable.
     cdn_until = links.hot_links.cdn_until if settings.cdn else {}
     heads = CacheableHeads(settings.cdn, lambda: links.feed_lag)
-    redirector = Redirector(clicks, visitors, domains, heads, cdn_until)
+    redirector = Redirector(clicks, visitors, domains, heads, cdn_until, click_ids)
     click_limits = ClickLimitCounter(ClickLimitStore(database), clock)
     guard = PasswordGuard(limiter)
     cdn_hides_head = settings.cdn in ("cloudflare", "fastly")

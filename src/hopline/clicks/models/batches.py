@@ -14,15 +14,24 @@ from uuid import UUID, uuid4
 
 import msgspec
 
+from hopline.core import headers
 from hopline.core.errors import UnavailableError
+from hopline.core.text import as_line
+from hopline.links.utm import read_utm
 
 BATCH_FORMAT = 1
 MAX_HEADER_BYTES = 512
+MAX_UTM_LENGTH = 200
 
 # One row of a `Batch`: the time, the link's id, the packed IP address, the User-Agent, Referer and
 # country headers, and the id of the split's variant.
 Click = tuple[float, int, bytes, bytes, bytes, bytes, int]
 CLICK_FIELDS = 7
+# What an edge knows beyond a `Click`. For most visits that is the Accept-Language header alone.
+# Others add whether the visit is a scan, the id of the rule, and a forwarded query with UTM values.
+VisitDetails = bytes | tuple[bytes, bool, int, str]
+# A `Click` as an edge records it.
+EdgeClick = tuple[float, int, bytes, bytes, bytes, bytes, int, VisitDetails]
 
 Value = TypeVar("Value", bound=Hashable)
 Other = TypeVar("Other", bound=Hashable)
@@ -68,7 +77,37 @@ class DictColumn(msgspec.Struct, Generic[Value], frozen=True, array_like=True):
         return DictColumn.of(list(compress(self.rows(), are_kept)))
 
 
-class Batch(msgspec.Struct, frozen=True, tag_field="format", tag=BATCH_FORMAT):
+class UtmStamp(NamedTuple):
+    """The UTM values that a click's target had when the click was stored."""
+
+    source: str = ""
+    medium: str = ""
+    campaign: str = ""
+
+    @classmethod
+    def of(cls, url: str) -> "UtmStamp":
+        """Return a URL's values, each as one line of at most `MAX_UTM_LENGTH` characters."""
+        return cls(*(as_line(value[:MAX_UTM_LENGTH]) for value in read_utm(url)[:3]))
+
+
+class RawVisit(NamedTuple):
+    """The `VisitDetails` of a click in a batch."""
+
+    languages: bytes  # the Accept-Language header
+    is_scan: bool = False
+    rule: int = 0
+    forwarded: UtmStamp | None = None  # the values in the query that the link forwarded
+
+    @classmethod
+    def of(cls, details: VisitDetails) -> "RawVisit":
+        if isinstance(details, bytes):
+            return cls(details[: headers.MAX_BYTES])
+        languages, is_scan, rule, query = details
+        forwarded = UtmStamp.of(f"?{query}") if query else None
+        return cls(languages[: headers.MAX_BYTES], is_scan, rule, forwarded)
+
+
+class Batch(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="format", tag=BATCH_FORMAT):
     """The raw clicks that an edge collected in one interval, under a random id.
 
     Encoded batches stay in the spool across upgrades, so a new field needs a default.
@@ -82,25 +121,33 @@ class Batch(msgspec.Struct, frozen=True, tag_field="format", tag=BATCH_FORMAT):
     referrers: DictColumn[bytes]
     countries: DictColumn[bytes]  # the country header, if a trusted proxy sent one
     arms: list[int]  # the id of the split's variant, or 0
+    visits: DictColumn[RawVisit] | None = (
+        None  # None for imported clicks, and from an edge of 0.1.0
+    )
 
     def __post_init__(self) -> None:
         plain = (self.times, self.link_ids, self.addresses, self.arms)
-        encoded = (self.user_agents.indexes, self.referrers.indexes, self.countries.indexes)
-        if len({len(column) for column in (*plain, *encoded)}) > 1 or not self.times:
+        encoded = (self.user_agents, self.referrers, self.countries, self.visits)
+        lengths = {*map(len, plain), *(len(column.indexes) for column in encoded if column)}
+        if len(lengths) > 1 or not self.times:
             raise ValueError("a batch needs columns of one length above zero")
 
     @classmethod
     def of(cls, fields: list[Any]) -> "Batch":
         """Build a batch from a flat list that holds the fields of one `Click` after another."""
-        times, link_ids, addresses, agents, referrers, countries, arms = (
-            fields[column::CLICK_FIELDS] for column in range(CLICK_FIELDS)
-        )
-        headers = (
-            _truncated_column(agents),
-            _truncated_column(referrers),
-            _truncated_column(countries),
-        )
-        return cls(uuid4(), times, link_ids, addresses, *headers, arms)
+        return cls._of_columns(_columns(fields, CLICK_FIELDS), None)
+
+    @classmethod
+    def of_edge_clicks(cls, fields: list[Any]) -> "Batch":
+        """Build a batch from a flat list that holds the fields of one `EdgeClick` after another."""
+        *columns, details = _columns(fields, CLICK_FIELDS + 1)
+        return cls._of_columns(columns, DictColumn.of(details).map(RawVisit.of))
+
+    @classmethod
+    def _of_columns(cls, columns: list[list[Any]], visits: DictColumn[RawVisit] | None) -> "Batch":
+        times, link_ids, addresses, *header_columns, arms = columns
+        agents, referrers, countries = map(_truncated_column, header_columns)
+        return cls(uuid4(), times, link_ids, addresses, agents, referrers, countries, arms, visits)
 
     def without(self, link_ids: Set[int]) -> "Batch | None":
         """Return the batch without the clicks of these links, or None if no click is left."""
@@ -115,6 +162,7 @@ class Batch(msgspec.Struct, frozen=True, tag_field="format", tag=BATCH_FORMAT):
             self.referrers.only(kept),
             self.countries.only(kept),
             list(compress(self.arms, kept)),
+            self.visits.only(kept) if self.visits else None,
         )
 
     def encode(self) -> bytes:
@@ -139,8 +187,12 @@ class _BatchOfAnyFormat(msgspec.Struct):
     format: int
 
 
-def _truncated_column(headers: list[bytes]) -> DictColumn[bytes]:
-    return DictColumn.of(headers).map(itemgetter(slice(MAX_HEADER_BYTES)))
+def _columns(fields: list[Any], count: int) -> list[list[Any]]:
+    return [fields[column::count] for column in range(count)]
+
+
+def _truncated_column(values: list[bytes]) -> DictColumn[bytes]:
+    return DictColumn.of(values).map(itemgetter(slice(MAX_HEADER_BYTES)))
 
 
 class UserAgent(NamedTuple):
@@ -166,14 +218,6 @@ class Visit(NamedTuple):
     language: str = ""  # the browser's first choice, such as zh-CN
     trigger: str = ""  # "link", or "qr" for a scan
     rule: int = 0  # the `rule_id` of the rule that matched, or 0
-
-
-class UtmStamp(NamedTuple):
-    """The UTM values that a click's target had when the click was stored."""
-
-    source: str = ""
-    medium: str = ""
-    campaign: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from hopline.clicks.models.batches import Batch, Click
+from hopline.clicks.models.batches import Batch, EdgeClick
 from hopline.clicks.ports import BatchSink
 from hopline.core.errors import UnavailableError
 from hopline.core.logs import OutageLogger
@@ -37,7 +37,7 @@ class ClickBuffer:
         # The list is flat, so a click leaves no object for the garbage collector, and each column
         # is a slice.
         self._fields: list[Any] = []
-        self.record: Callable[[Click], None] = self._fields.extend
+        self.record: Callable[[EdgeClick], None] = self._fields.extend
         # The encoded batches that are not yet in the spool, each with its number of clicks.
         self._unsent: deque[tuple[bytes, int]] = deque()
         self._unsent_bytes = 0
@@ -76,7 +76,7 @@ class ClickBuffer:
         """Turn the clicks recorded so far into a batch, or drop them if the buffer is full."""
         if not self._fields:
             return
-        batch = Batch.of(self._fields)
+        batch = Batch.of_edge_clicks(self._fields)
         self._fields.clear()
         if self._unsent_bytes > MAX_UNSENT_BYTES:
             self._drop(len(batch.times))

@@ -5,7 +5,7 @@ from hopline.cache.service import BlocklistCache, DomainCache, LinkCache
 from hopline.core.clock import Clock
 from hopline.edge.handlers.protected import ProtectedLinkHandler
 from hopline.edge.handlers.reports import report_address
-from hopline.edge.http.messages import ONLY_READS, Reply, Request, Response, plain_text
+from hopline.edge.http.messages import ONLY_READS, READS, Reply, Request, Response, plain_text
 from hopline.edge.pages import Pages, StatusPage
 from hopline.edge.redirect import Redirector, no_store_redirect
 from hopline.edge.visitor import is_prefetch
@@ -62,12 +62,11 @@ class LinkHandler:
             self._protected.answer(request, key, link, self._answer_again, reply)
         elif request.wants_preview:
             reply(self._preview(request, key, link))
-        elif request.method == b"GET":
-            redirect = self._redirector.redirect(request, link, now)
-            if "purpose" not in request.headers or not is_prefetch(request):
-                self._redirector.record_click(request, link, now)
-            reply(redirect)
-        elif request.method == b"HEAD" or policy.status in _METHOD_PRESERVING_STATUSES:
+        elif request.method == b"GET" and not (
+            "purpose" in request.headers and is_prefetch(request)
+        ):
+            reply(self._redirector.follow(request, link, now))
+        elif request.method in READS or policy.status in _METHOD_PRESERVING_STATUSES:
             reply(self._redirector.redirect(request, link, now))
         else:
             reply(ONLY_READS)

@@ -12,7 +12,7 @@ from cachetools import FIFOCache
 from hopline.auth.passwords import Passwords
 from hopline.cache.models import CachedLink
 from hopline.cache.service import LinkCache
-from hopline.core.clock import Clock
+from hopline.core.clock import Clock, microseconds
 from hopline.core.errors import LimitedError
 from hopline.core.ip import Client
 from hopline.edge.handlers.tasks import BoundedTasks
@@ -27,6 +27,7 @@ from hopline.ratelimit.limiter import Limit, Limiter, SharedLimit
 from hopline.ratelimit.passwords import PasswordLimits
 
 MAX_CACHED_PASSWORDS = 1000
+MAX_REMEMBERED_FORMS = 10_000
 # Seconds between two tries of a visitor who is held while a new click limit is being counted.
 HOLD_PAUSE = 0.2
 
@@ -114,6 +115,8 @@ class ProtectedLinkHandler:
         self._pages = pages
         self._clock = clock
         self._cdn_hides_head = cdn_hides_head
+        # The microseconds of the latest clicks on links that track conversions, by their receipts.
+        self._clicks_by_receipt: FIFOCache[str, int] = FIFOCache(MAX_REMEMBERED_FORMS)
         self.tasks = BoundedTasks(pages, "admitting visitors to links with a password or a limit")
 
     def answer(
@@ -235,6 +238,23 @@ class ProtectedLinkHandler:
         if result is SpendResult.DENIED:
             return self._pages.notice(StatusPage.ended, request)
         target = self._redirector.target(request, link)
+        if link.policy.tracks_conversions:
+            microsecond = self._tracked_click(request, link, result)
+            return self._redirector.with_click_id(status, target, link.link_id, microsecond)
         if result is not SpendResult.REPEATED:
             self._redirector.record_click(request, link, self._clock())
         return Response(UNCACHED_HEADS[status] + target)
+
+    def _tracked_click(self, request: Request, link: CachedLink, result: SpendResult) -> int:
+        """Record a click unless the form is repeated, and return the microsecond for its click id.
+
+        After a double tap the browser follows the second answer, so that names the first's click.
+        If another edge recorded it, an order still counts for the link, but names no click.
+        """
+        now, receipt = self._clock(), receipt_for(self._visitors.of(request), link)
+        if result is SpendResult.REPEATED:
+            return self._clicks_by_receipt.get(receipt or "", microseconds(now))
+        microsecond = self._redirector.record_tracked_click(request, link, now)
+        if receipt:
+            self._clicks_by_receipt[receipt] = microsecond
+        return microsecond

@@ -211,6 +211,6 @@ def _sub_batch(batch: Batch, rows: slice, name: str) -> Batch:
         if isinstance(column, DictColumn)
         else column[rows]
         for field, column in msgspec.structs.asdict(batch).items()
-        if field != "id"
+        if field != "id" and column is not None
     }
     return Batch(uuid5(batch.id, name), **columns)  # type: ignore[arg-type]
