@@ -1,7 +1,7 @@
 """Fuzzes one cell of a file of links, which is read as a time, as a number and as text.
 
-Properties: a number or a title is kept as it was, and no spreadsheet runs an exported cell as a
-formula.
+Properties: a number, a title or an external id is kept as it was, and no spreadsheet runs an
+exported cell as a formula.
 """
 
 import csv
@@ -31,6 +31,7 @@ SEEDS = encoded(
         "1.234E+03",
         "１２",
         "never",
+        "007",
         "'=1+1",
         '["a"]',
     ),
@@ -38,7 +39,7 @@ SEEDS = encoded(
 WORDS = AWKWARD + words("UTC Z am pm 上午 年 秒 feb 29 24:00 :60 +23:59 0001 1969 1970 9999 E+ ' ,")
 
 _ZONE = ZoneInfo("America/St_Johns")
-_FIELDS = ["title", "tags", "created_at", "expires_at", "clicks"]
+_FIELDS = ["title", "tags", "created_at", "expires_at", "clicks", "external_id"]
 
 
 def check(data):
@@ -54,6 +55,8 @@ def check(data):
         assert str(links["clicks"].clicks) == (cell.lstrip("0") or "0")
     if "title" in links:
         assert (links["title"].options.title or "") == cell.replace("\0", "")[:MAX_TITLE_LENGTH]
+    if "external_id" in links and re.fullmatch("[0-9]+", cell):
+        assert links["external_id"].options.external_id == cell
     return "expires_at" in links or "clicks" in links
 
 

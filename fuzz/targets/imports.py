@@ -26,6 +26,7 @@ SEEDS = [
         '"meta": {"validSince": "2026-03-01T17:30:00+08:00", "maxVisits": 3}}]}}\n',
         '{"links": {"link_1": {"shorturl": "https://sho.rt/a",\n"url": "a.example", "x": 1.5}}}',
         'url,code,team\na.example/,a,sales\nb.example/,b,"\'=销售, ""east"""\nc.example/,c,\n',
+        "url,external_id,track_conversions\na.example/,'007,yes\nb.example/,+86 1,\n",
         '["https://a.example/",\n"b.example"]',
     ),
     _CHINESE.encode("gb18030"),
@@ -33,7 +34,8 @@ SEEDS = [
 ]
 WORDS = AWKWARD + words(
     """" "" ' , ; ， [] {} null true - sep= https:// url title tags domain owner rules split enabled
-    created_at starts_at expires_at cache_seconds password_hash custom_links short_url team"""
+    created_at starts_at expires_at cache_seconds password_hash custom_links short_url team
+    external_id track_conversions"""
 )
 
 

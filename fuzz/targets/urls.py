@@ -1,6 +1,7 @@
 """Fuzzes links' target URLs, and the blocklist entries that are matched against them.
 
-Properties: an accepted target is safe in a header, and a block made from a target stops it.
+Properties: an accepted target is safe in a header, a block made from a target stops it, and a UTM
+value reads back as it was written.
 """
 
 import re
@@ -11,6 +12,7 @@ from hopline.core.errors import InvalidError
 from hopline.core.records import NEW
 from hopline.core.urls import canonical_url, unicode_hostname
 from hopline.domains.models import DomainRegistry
+from hopline.links.utm import read_utm, with_utm
 from hopline.safety.blocklist import Blocklist
 from hopline.safety.google.safe_browsing import expressions
 from hopline.safety.models import Block, BlockKind
@@ -20,6 +22,7 @@ SEEDS = encoded(
     *("https://example.com/a/../b//c?x=%2541#top", "bücher.example/搜索?q=1", "*.example.com"),
     *("http://[::ffff:192.0.2.7]:8080/%2e%2e/", "http://0xc0.0.2.7./", "http://0xc../?"),
     *("https://sho.rt/go/a", "https://me:pw@example.com/", "javascript:alert(1)", "2001:db8::1"),
+    "example.com/?utm_source=a+b&utm_term=%ff&utm_term#utm_medium=c",
 )
 WORDS = AWKWARD + words("http:// https:// xn-- sho.rt preview. /.. /. %2e %2f %23 %3f :443 [ ] @ *")
 
@@ -45,7 +48,14 @@ def check(data):
     unicode_hostname(url.split("/")[2]).encode()
     for kind in BlockKind:
         _check_block(kind, url)
+    _check_utm(url, text)
     return True
+
+
+def _check_utm(url, value):
+    tagged = with_utm(url, {"term": value})
+    assert read_utm(tagged) == read_utm(url)._replace(term=value), "only that value changes"
+    assert tagged.partition("#")[2] == url.partition("#")[2]
 
 
 def _check_block(kind, url):

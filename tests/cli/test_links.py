@@ -259,3 +259,22 @@ def test_a_full_disk_is_one_line(create, member):
         1,
         b"hopline: cannot write: No space left on device\n",
     )
+
+
+def test_utm_values_an_external_id_and_tracking_are_set_found_and_cleared(hopline, create):
+    create()
+    options = "--utm source=sms --utm utm_term=a=b --external-id 007 --track-conversions"
+    short_url = hopline("shorten", "example.com/sale", *options.split()).stdout.strip()
+    [link] = json.loads(hopline("list", "--external-id", "007", "--json").stdout)
+    assert link["url"] == "https://example.com/sale?utm_source=sms&utm_term=a%3Db"
+    shown = hopline("edit", short_url, "--utm", "term=").stdout
+    assert re.search(r"sale\?utm_source=sms\n.*external_id +007\ntrack_conv", shown, re.DOTALL)
+    options = "--clear utm --clear external-id --no-conversions"
+    link = json.loads(hopline("edit", short_url, "--json", *options.split()).stdout)
+    assert (link["utm"]["source"], link["external_id"], link["track_conversions"]) == (
+        None,
+        None,
+        False,
+    )
+    assert "one of source, medium" in hopline("edit", short_url, "--utm", "sms").stderr
+    assert "cannot be empty" in hopline("list", "--external-id", "").stderr

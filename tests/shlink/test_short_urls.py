@@ -200,3 +200,13 @@ async def test_a_domains_redirects_are_its_root_and_its_unknown_codes(api, rest,
     for element, url in {"regular404Redirect": URL, "baseUrlRedirect": "ftp://a.example"}.items():
         assert fault(await send(other_domain, **{element: url})) == invalid(element)
     assert fault(await send("no host")) == invalid("domain")
+
+
+async def test_an_edit_leaves_the_fields_that_shlink_lacks_alone(api, rest):
+    fields = {"external_id": "007", "track_conversions": True, "utm": {"source": "sms"}}
+    link = (await api.post("/links", json={"url": URL, "code": "a", **fields})).json()
+    edit = {"longUrl": link["url"], "title": "T", "tags": [], "maxVisits": None}
+    (await rest.patch("/short-urls/a", json=edit)).raise_for_status()
+    rules = await rest.post("/short-urls/a/redirect-rules", json={"redirectRules": []})
+    rules.raise_for_status()
+    assert (await api.get("/links/a")).json() == link | {"title": "T"}

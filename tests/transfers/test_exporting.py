@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hopline.core.spreadsheets import as_csv, restored
 from hopline.links.models import LinkOptions
 from hopline.links.service import read
-from hopline.transfers.service.exporting import ADMINISTRATORS_COLUMNS
+from hopline.transfers.service.exporting import ADMINISTRATORS_COLUMNS, LAST_COLUMNS
 from tests.support.link_files import SAMPLES
 from tests.support.staff import Staff
 
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.anyio
 E = "https://example.com"
 TITLES = ["=1+1", "'=1", "'tis", " @x", "tail ", "\t-", 'a,"b"\r\n;c\r', "none", "＝1", "\u2028"]
 TITLES += ["a;=SUM(1+1);b", "a;'=1", 'a; "+1', "a\t@b", "list:\n- one\r\n=2"]
+EXTERNAL_IDS = ["007", "+8613800138000", "110101199003070011", "none", "=1", "'a", "3-4"]
 LINKS = [
     {"url": f"{E}/a;=1;'-2"},
     {"url": f"{E}/a?x=ab%2fcd&y[]=1#z", "tags": ["a", "b c"]},
@@ -28,6 +29,8 @@ LINKS = [
     {"url": E, "code": "ended", "expires_at": "2021-01-01T00:00:00Z", "tags": ["x;y"]},
     {"url": E, "rules": [{"when": {"os": ["ios"]}, "url": E}], "split": [{"url": E, "weight": 2}]},
     *({"url": E, "title": title, "reuse": False} for title in TITLES),
+    *({"url": E, "external_id": text} for text in EXTERNAL_IDS),
+    {"url": E, "track_conversions": True, "utm": {"source": "短信"}},
 ]
 
 
@@ -170,4 +173,4 @@ async def test_a_code_that_a_spreadsheet_would_convert_is_marked_as_text(api, el
 
 
 def test_every_option_of_a_link_has_a_column():
-    assert set(LinkOptions.__struct_fields__) <= set(ADMINISTRATORS_COLUMNS)
+    assert set(LinkOptions.__struct_fields__) <= {*ADMINISTRATORS_COLUMNS, *LAST_COLUMNS}

@@ -32,7 +32,7 @@ State = Literal["active", "scheduled", "used_up", "expired", "disabled", "blocke
 _SORTS = {"newest": "-created_at", "oldest": "created_at", "clicks": "-clicks"}
 _CLEARABLE = (
     *("title", "tags", "starts-at", "expires-at", "max-clicks", "password", "status-code"),
-    *("cache-seconds", "rules", "split"),
+    *("cache-seconds", "rules", "split", "utm", "external-id"),
 )
 
 
@@ -60,6 +60,9 @@ def list_links(
         str | None, typer.Option(metavar="EMAIL", help="Only this user's links. An id works too.")
     ] = None,
     team: options.TeamFilter = None,
+    external_id: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only links with exactly this external id.")
+    ] = None,
     archived: Annotated[bool, typer.Option("--archived", help="List the archive.")] = False,
     deleted: Annotated[bool, typer.Option("--deleted", help="List the trash.")] = False,
     sort: Annotated[
@@ -94,8 +97,12 @@ def list_links(
         raise typer.BadParameter("--all cannot go with --limit")
     if archived and deleted:
         raise typer.BadParameter("--deleted cannot go with --archived")
+    # The API takes an empty filter for none, so a script's unset variable would list every link.
+    if external_id is not None and not external_id.strip():
+        raise typer.BadParameter("--external-id cannot be empty")
     query = {"q": text, "tag": tags, "state": state, "domain": domain, "sort": _SORTS[sort]}
     query |= {"archived": str(archived), "deleted": "true" if deleted else None}
+    query["external_id"] = external_id
     is_table = sys.stdout.isatty() and not as_json
     count, is_complete = 0, True
 
@@ -168,6 +175,14 @@ def edit(
     cache_seconds: options.CacheSeconds = None,
     rules: options.Rules = None,
     split: options.Split = None,
+    utm: options.Utm = None,
+    external_id: options.ExternalId = None,
+    track_conversions: Annotated[
+        bool | None,
+        typer.Option(
+            "--track-conversions/--no-conversions", help="Add a click id to the target, or not."
+        ),
+    ] = None,
     team: Annotated[
         str | None,
         typer.Option(
@@ -191,6 +206,7 @@ def edit(
     """Change a link, and show it.
 
     What you do not name stays as it is. `--rule` and `--split` replace all that the link had.
+    UTM values are part of the target, so `--url` replaces them too. `--utm term=` removes one.
 
     Examples:
       hopline edit launch --url https://example.com/new --add-tag spring
@@ -215,6 +231,9 @@ def edit(
         "forward_query": forward_query,
         "enabled": enabled,
         "cache_seconds": cache_seconds,
+        "utm": options.utm_values(utm),
+        "external_id": external_id,
+        "track_conversions": track_conversions,
         "team": team,
         "owner": owner,
     }
@@ -226,8 +245,8 @@ def edit(
             changes["team"] = team_parameter(api, team)
         if owner is not None:
             changes["owner"] = find_owner_id(api, owner)
-        if "url" in changes and "split" not in changes:
-            _refuse_an_unused_target(api, name)
+        if ("url" in changes or utm) and "split" not in changes:
+            _refuse_an_unused_target(api, name, "--url" if url else "a target with --utm")
         if add_tag or remove_tag:
             before = changes["tags"] if "tags" in changes else name.call(api, "GET")["tags"]
             changes["tags"] = _without_tags([*(before or []), *(add_tag or [])], remove_tag or [])
@@ -239,7 +258,7 @@ def _print(api: "Api", link: Record, as_json: bool) -> None:
     print_link(shown, as_json)
 
 
-def _refuse_an_unused_target(api: "Api", name: LinkName) -> None:
+def _refuse_an_unused_target(api: "Api", name: LinkName, target: str) -> None:
     """Refuse a new `url` for a link with a split, because no visitor would go there."""
     try:
         link = name.call(api, "GET")
@@ -249,7 +268,7 @@ def _refuse_an_unused_target(api: "Api", name: LinkName) -> None:
         raise
     if link["split"]:
         raise HoplineError(
-            "this link has a split, so no visitor would go to --url; "
+            f"this link has a split, so no visitor would go to {target}; "
             "name its variants with --split, or end it with --clear split"
         )
 

@@ -126,6 +126,17 @@ Split = Annotated[
     list[str] | None,
     typer.Option(metavar="VARIANT", help="A weight, then a URL. Repeat it for each variant."),
 ]
+ExternalId = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Your own reference, such as a customer number.")
+]
+Utm = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--utm",
+        metavar="NAME=VALUE",
+        help="A UTM value for the target, such as source=sms. May be repeated.",
+    ),
+]
 StartsAt = Annotated[
     str | None, typer.Option(parser=parse_time, metavar="TIME", help="When the link starts.")
 ]
@@ -153,6 +164,22 @@ def routing(rules: Iterable[str] | None, split: Iterable[str] | None) -> Record:
         "rules": rules and list(map(_parse_rule, rules)),
         "split": split and list(map(_parse_variant, split)),
     }
+
+
+def utm_values(pairs: Iterable[str] | None) -> Record | None:
+    """Return the API's `utm` field for the values of `--utm`, or None if there are none."""
+    from hopline.links.utm import NO_UTM
+
+    values: Record = {}
+    for pair in pairs or ():
+        typed, equals, value = pair.partition("=")
+        name = typed.strip().lower().removeprefix("utm_")
+        if not equals or name not in NO_UTM._fields:
+            names = ", ".join(NO_UTM._fields)
+            raise typer.BadParameter(f"write NAME=VALUE, with one of {names}", param_hint="--utm")
+        if values.setdefault(name, value) != value:
+            raise typer.BadParameter(f"{name} must be given only once", param_hint="--utm")
+    return values or None
 
 
 def _parse_rule(text: str) -> Record:

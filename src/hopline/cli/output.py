@@ -27,6 +27,7 @@ PAGE_SIZE = 1000
 
 COLUMN_GAP = "  "
 MIN_CUT_WIDTH = 10
+MIN_NAME_WIDTH = 13  # Of the column of field names, so that most links are shown alike.
 WIDE_TERMINAL = 110  # In columns. A narrower terminal has no room for dates, owners and tags.
 
 # Emoji, Persian and Indian scripts are spelt with the zero-width joiners.
@@ -35,7 +36,8 @@ _JOINERS = "\u200c\u200d"
 _SHOWN_FIELDS = (
     *("short_url", "url", "title", "tags", "state", "archived", "clicks", "max_clicks"),
     *("starts_at", "expires_at", "has_password", "status_code", "forward_query", "cache_seconds"),
-    *("rules", "split", "team", "owner", "created_at", "updated_at"),
+    *("rules", "split", "external_id", "track_conversions", "campaign", "team", "owner"),
+    *("created_at", "updated_at"),
 )
 _PIPED_FIELDS = ("short_url", "clicks", "state", "created_at", "url", "title")
 _PIPED_TRASH_FIELDS = ("short_url", "clicks", "id", "deleted_at", "url", "title")
@@ -171,11 +173,11 @@ def print_link(link: Record, as_json: bool) -> None:
     if as_json:
         typer.echo(json.dumps(link))
         return
-    width = max(map(len, _SHOWN_FIELDS))
-    for name in _SHOWN_FIELDS:
-        if link.get(name) or name == "clicks":
-            for text in _field_lines(link, name):
-                typer.echo(f"{name:<{width}}  {readable(text)}")
+    names = [name for name in _SHOWN_FIELDS if link.get(name) or name == "clicks"]
+    width = max(MIN_NAME_WIDTH, *map(len, names))
+    for name in names:
+        for text in _field_lines(link, name):
+            typer.echo(f"{name:<{width}}  {readable(text)}")
 
 
 def print_table(

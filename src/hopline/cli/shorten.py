@@ -176,6 +176,11 @@ def shorten(
     cache_seconds: options.CacheSeconds = None,
     rules: options.Rules = None,
     split: options.Split = None,
+    utm: options.Utm = None,
+    external_id: options.ExternalId = None,
+    track_conversions: Annotated[
+        bool, typer.Option("--track-conversions", help="Add a click id to the target.")
+    ] = False,
     reuse: Annotated[
         bool, typer.Option(help="Return an existing link with the same target and options.")
     ] = True,
@@ -190,6 +195,7 @@ def shorten(
     Examples:
       hopline shorten https://example.com/a/long/page
       hopline shorten example.com/sale --code sale --expires-at 2030-01-31
+      hopline shorten example.com/sale --utm source=sms --utm campaign=spring
       hopline shorten --tag spring < urls.txt | paste urls.txt -
     """
     from hopline.cli.client import connect
@@ -210,6 +216,9 @@ def shorten(
         "status_code": status_code,
         "forward_query": forward_query,
         "cache_seconds": cache_seconds,
+        "utm": options.utm_values(utm),
+        "external_id": external_id,
+        "track_conversions": track_conversions,
         "reuse": reuse,
     }
     if len(urls) == 1 and urls != ["-"]:

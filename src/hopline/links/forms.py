@@ -8,7 +8,7 @@ link while it is open. So the form carries a digest of each option as it was sho
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -16,10 +16,13 @@ from zoneinfo import ZoneInfo
 
 from hopline.clicks.periods import zone_named
 from hopline.core.errors import UnavailableError, invalid_field
-from hopline.core.urls import check_typed_url, parse_target, unicode_hostname
+from hopline.core.text import as_line, check_line
+from hopline.core.urls import check_typed_url, unicode_hostname
 from hopline.domains.models import DEFAULT_DOMAIN, DomainRegistry
 from hopline.links.access import manages, may_edit
 from hopline.links.models import Lifecycle, Link, LinkOptions, Rule, State
+from hopline.links.utm import NO_UTM, Utm, read_utm, with_utm
+from hopline.links.validation import MAX_UTM_LENGTH
 from hopline.web.deps import Services
 from hopline.web.forms import Form, rows_of, with_rows
 from hopline.web.rendering import with_query
@@ -32,7 +35,8 @@ _LISTS = ("rules", "split")
 # Tags are separated by commas, Chinese ones included. A tag with a comma is quoted as in CSV.
 _TAG = re.compile(r'\s{0,9}"((?:[^"]|""){1,200})"\s{0,9}(?=[,，、]|$)|([^,，、]+)')
 
-UTM_PARAMETERS = ("utm_source", "utm_medium", "utm_campaign", "utm_term", "utm_content")
+# For each of the form's UTM fields, its name in the API's `utm`.
+UTM_FIELDS = {f"utm_{name}": name for name in Utm._fields}
 
 
 def form_of(options: LinkOptions, formats: Formats) -> Form:
@@ -50,20 +54,27 @@ def form_of(options: LinkOptions, formats: Formats) -> Form:
         forward_query="on" if options.forward_query else "",
         enabled="on" if options.enabled else "",
         cache_seconds=str(options.cache_seconds or ""),
+        external_id=options.external_id or "",
+        track_conversions="on" if options.track_conversions else "",
+        **dict(zip(UTM_FIELDS, map(as_line, read_utm(options.url)), strict=True)),
     )
     form = with_rows(form, "rules", list(map(_rule_row, options.rules)))
     variants = [Form(url=variant.url, weight=str(variant.weight)) for variant in options.split]
     form = with_rows(form, "split", variants)
-    return Form([*form.multi_items(), *((f"was.{name}", _digest(form, name)) for name in _READERS)])
+    digests = [(f"was.{name}", _digest(form, name)) for name in (*_READERS, *UTM_FIELDS)]
+    return Form([*form.multi_items(), *digests, ("was.page", _page_digest(form))])
 
 
 def changes_in(form: Form) -> dict[str, Any]:
     """Return the options that the user changed. One without a digest was shown empty."""
-    changes = {
-        name: read(form, name)
-        for name, read in _READERS.items()
-        if _digest(form, name) != form.get(f"was.{name}", _digest(Form(), name))
+    changes = {name: read(form, name) for name, read in _READERS.items() if _differs(form, name)}
+    utm = {
+        name: check_line(form.text(field).strip(), field, MAX_UTM_LENGTH, 0)
+        for field, name in UTM_FIELDS.items()
+        if _differs(form, field)
     }
+    if utm:
+        changes["utm"] = utm
     password, is_removed = form.text("password"), _is_checked(form, "remove_password")
     if password.isspace():
         raise invalid_field("password", "cannot be only spaces")
@@ -72,6 +83,11 @@ def changes_in(form: Form) -> dict[str, Any]:
     if password or is_removed:
         changes["password"] = password or None
     return changes
+
+
+def leads_elsewhere(form: Form) -> bool:
+    """Return whether the user changed more of the target than the UTM values in it."""
+    return _page_digest(form) != form.text("was.page")
 
 
 def without_empty_rows(form: Form) -> Form:
@@ -118,6 +134,15 @@ def _join_tags(tags: Iterable[str]) -> str:
     return ", ".join(
         '"' + tag.replace('"', '""') + '"' if re.search('[,，、"]', tag) else tag for tag in tags
     )
+
+
+def _differs(form: Form, name: str) -> bool:
+    return _digest(form, name) != form.get(f"was.{name}", _digest(Form(), name))
+
+
+def _page_digest(form: Form) -> str:
+    """Return a hash of the target without its UTM values."""
+    return _digest(Form(url=with_utm(form.text("url").strip(), NO_UTM._asdict())), "url")
 
 
 def _digest(form: Form, name: str) -> str:
@@ -189,22 +214,9 @@ _READERS: dict[str, Callable[[Form, str], object]] = {
     "status_code": Form.number,
     "forward_query": _is_checked,
     "cache_seconds": Form.number,
+    "external_id": Form.text,
+    "track_conversions": _is_checked,
 }
-
-
-def with_campaign(target: str, parameters: Mapping[str, str]) -> str:
-    """Return the target with UTM parameters, which replace any of the same names.
-
-    The rest of the target stays the same, byte for byte.
-    """
-    if not parameters:
-        return target
-    address, hash_mark, fragment = parse_target(target).partition("#")
-    path, _, query = address.partition("?")
-    pairs = query.split("&") if query else []
-    pairs = [pair for pair in pairs if pair.partition("=")[0] not in parameters]
-    pairs += [f"{name}={quote(value, safe='')}" for name, value in parameters.items()]
-    return f"{path}?{'&'.join(pairs)}{hash_mark}{fragment}"
 
 
 def link_path(link: Link, registry: DomainRegistry, below: str = "", **parameters: object) -> str:

@@ -2,7 +2,6 @@ from unittest.mock import ANY
 
 import pytest
 
-from hopline.links.forms import with_campaign
 from hopline.links.service.create import MAX_BATCH
 from tests.support.console import field_errors, fields_of, text_of
 
@@ -110,12 +109,13 @@ async def test_a_thousand_long_lines_fit(api, console):
         (f"{E}/?utm_source=a&utm_term=b&my_utm_source=c", f"{E}/?utm_term=b&my_utm_source=c&UTM"),
     ],
 )
-def test_a_campaign_leaves_the_rest_of_a_target_alone(target, expected):
-    tagged = with_campaign(target, {"utm_source": "微 &#+"})
+async def test_utm_values_leave_the_rest_of_a_target_alone(api, console, target, expected):
+    await console.submit("/", url=target, utm_source="微 &#+")
+    [tagged] = [link["url"] for link in await stored(api)]
     assert tagged == expected.replace("UTM", "utm_source=%E5%BE%AE%20%26%23%2B")
 
 
-async def test_a_campaign_goes_on_every_line(api, console):
+async def test_utm_values_go_on_every_line(api, console):
     await console.submit("/", url=f"{E}/1\nno url\n{E}/2", utm_medium=" sms ", utm_term="")
     assert [link["url"] for link in await stored(api)] == [f"{E}/{n}?utm_medium=sms" for n in "12"]
 

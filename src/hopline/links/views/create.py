@@ -13,15 +13,7 @@ from hopline.core.urls import check_typed_url
 from hopline.domains.models import DEFAULT_DOMAIN
 from hopline.links.access import named_scope
 from hopline.links.api import shorten_anonymously
-from hopline.links.forms import (
-    UTM_PARAMETERS,
-    ShownLink,
-    changes_in,
-    host_choices,
-    in_full,
-    shown,
-    with_campaign,
-)
+from hopline.links.forms import ShownLink, changes_in, host_choices, in_full, shown
 from hopline.links.models import LinkQuery, LinkRequest
 from hopline.links.qr import DEFAULT_SCALE, draw_qr
 from hopline.links.service.create import MAX_BATCH
@@ -80,11 +72,10 @@ def _link_requests(
         raise invalid_field("code", "can go with only one URL")
     # The box holds many URLs, each of which is checked as a line of its own.
     options = changes_in(Form(form, url=""))
-    campaign = {name: value for name in UTM_PARAMETERS if (value := form.text(name).strip())}
 
     def request_for(line: str) -> LinkRequest | HoplineError:
         try:
-            url = with_campaign(check_typed_url(line), campaign)
+            url = check_typed_url(line)
             return LinkRequest({**options, "url": url}, code, domain=domain, team=place)
         except HoplineError as error:
             return error

@@ -14,6 +14,7 @@ from hopline.links.forms import (
     contested_list,
     form_of,
     in_full,
+    leads_elsewhere,
     shown,
     with_digest_of,
     with_split_of,
@@ -30,6 +31,7 @@ from hopline.links.views.ownership import (
     typed_ownership,
 )
 from hopline.links.views.undo import redirect_with_undo
+from hopline.links.views.utm import with_utm_of
 from hopline.web.deps import Services, ServicesDep
 from hopline.web.forms import Form, rearranged, rows_of
 from hopline.web.rendering import local_path
@@ -75,6 +77,8 @@ async def save(app: ServicesDep, viewer: CurrentViewer, code: str, domain: str =
                 name,
                 "changed elsewhere meanwhile, as the history shows. Save again to overwrite that",
             )
+        if "url" in changes and leads_elsewhere(form):
+            changes["url"] = with_utm_of(link.options.url, changes["url"])
         link = await app.link_editor.edit(viewer.caller, code, changes, domain, link.id)
     except ForbiddenError:
         raise

@@ -52,6 +52,9 @@ _NAMES = {
     "cache_seconds": "cacheseconds",
     "rules": "rules",
     "split": "split",
+    # Vaguer names, such as `id`, are left out, so that no customer's number is stored unasked.
+    "external_id": "externalid 外部id",
+    "track_conversions": "trackconversions",
     "uses": "uses",
     "code_origin": "codeorigin",
     "reuse": "reuse",
@@ -232,6 +235,7 @@ class SourceRecord(msgspec.Struct, frozen=True, gc=False):
     location: SourceLocation
     layout: Layout
     cells: Sequence[object]  # as many as the layout has names
+    is_json: bool = False  # its texts have not been through a spreadsheet
 
     @property
     def has_code(self) -> bool:

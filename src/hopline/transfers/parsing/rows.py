@@ -15,6 +15,7 @@ from hopline.transfers.models import (
     Remark,
 )
 from hopline.transfers.parsing.columns import Restriction, SourceRecord
+from hopline.transfers.parsing.external_ids import read_external_id
 from hopline.transfers.parsing.rules import rules_for
 from hopline.transfers.parsing.times import AMBIGUOUS_DATE, Times
 from hopline.transfers.parsing.values import (
@@ -39,7 +40,7 @@ MAX_SECOND_URLS = 100  # a record's further short links, such as Bitly's custom 
 
 _READERS: dict[str, Callable[[Any, str], object]] = {
     **dict.fromkeys(("clicks", "uses", "status_code", "cache_seconds"), read_count),
-    **dict.fromkeys(("enabled", "forward_query", "reuse"), read_flag),
+    **dict.fromkeys(("enabled", "forward_query", "track_conversions", "reuse"), read_flag),
     **dict.fromkeys(("rules", "split"), read_routing),
     "code": lambda value, field: unmarked(read_text(value, field)),
     "max_clicks": read_limit,
@@ -54,7 +55,7 @@ _IS_RESTRICTED: dict[Restriction, Callable[[object], bool]] = {
     Restriction.STATUS: has_ended,
 }
 # In these fields, "none" and "-" are real values and do not stand for an empty cell.
-_VERBATIM = ("url", "code", "title", "tags", "team")
+_VERBATIM = ("url", "code", "title", "tags", "team", "external_id")
 _DOMAIN_FIELDS = ("root_url", "not_found_url")
 _ROW_FIELDS = set(ImportRow.__struct_fields__)
 _SHORT_URL = re.compile(r"(?:https?://)?([^/?#]*)/*([^?#]*)", re.IGNORECASE)
@@ -114,6 +115,8 @@ def _values(record: SourceRecord, times: Times, remarks: list[Remark]) -> dict[s
         elif field == "tags":
             values[field], is_whole = fit_tags(value, product.tag_separator)
             remarks += [] if is_whole else [Remark.CUT_TAGS]
+        elif field == "external_id":
+            values[field] = read_external_id(value, record.is_json)
         elif field == "code" and isinstance(value, date):
             raise invalid_field("code", "was turned into a date by a spreadsheet. Make it text")
         elif field not in TIMES:

@@ -16,9 +16,10 @@ from hopline.domains.service import DomainService
 from hopline.links.models import Link
 from hopline.links.service.read import LinkReadService
 from hopline.teams.directory import Directory
+from hopline.transfers.parsing.external_ids import marked_external_id
 from hopline.transfers.parsing.values import TAG_SEPARATORS
 
-# A field of `LinkOptions` is exported if its name is here. A name that ends in `_at` is a time.
+# A field of `LinkOptions` is exported if a list here names it. A name ending in `_at` is a time.
 COLUMNS = [
     *("code", "url", "domain", "title", "tags", "created_at", "clicks", "starts_at", "expires_at"),
     *("max_clicks", "uses", "enabled", "has_password", "status_code", "forward_query"),
@@ -27,6 +28,8 @@ COLUMNS = [
 ADMINISTRATORS_COLUMNS = [*COLUMNS, "owner", "password_hash"]
 # These columns say where a domain sends visitors for `/` and for unknown codes.
 DOMAIN_COLUMNS = ["domain_root_url", "domain_not_found_url"]
+# New columns go at the end of a row, so that programs which count columns keep working.
+LAST_COLUMNS = ["team", "external_id", "track_conversions"]
 
 _TIME_COLUMNS = [name for name in COLUMNS if name.endswith("_at")]
 
@@ -63,7 +66,7 @@ class LinkExporter:
         A missing permission or a bad filter is raised before the first part.
         """
         columns = ADMINISTRATORS_COLUMNS if caller.is_administrator else COLUMNS
-        columns = [*columns, *DOMAIN_COLUMNS, "team"]
+        columns = [*columns, *DOMAIN_COLUMNS, *LAST_COLUMNS]
         header = as_csv([columns]).encode() if file_format is Format.CSV else b""
         owner_name = functools.cache(self._reader.owner_name) if caller.is_administrator else None
         written_domain_ids: set[int] = set()
@@ -106,8 +109,10 @@ def _encoded(records: list[_Fields], file_format: Format) -> bytes:
 
 
 def _cells(fields: _Fields) -> list[str]:
-    code, *others = map(_cell, fields.values())
-    return [marked_as_text(code), *others]
+    cells = {name: _cell(value) for name, value in fields.items()}
+    cells["code"] = marked_as_text(cells["code"])
+    cells["external_id"] = marked_external_id(cells["external_id"])
+    return list(cells.values())
 
 
 def _rows_without_links(domains: list[Domain], columns: list[str]) -> list[_Fields]:
