@@ -11,7 +11,6 @@ from babel.numbers import list_currencies
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from hopline.conversions.click_ids import ClickReference
 from hopline.core.errors import invalid_field
 from hopline.core.records import NEW, Record
 from hopline.core.text import check_line
@@ -82,7 +81,9 @@ def view(conversion: Conversion, link: Link, registry: DomainRegistry) -> Conver
     }
 
 
-def check_conversion(request: ConversionRequest, click: ClickReference, now: float) -> Conversion:
+def check_conversion(
+    request: ConversionRequest, link_id: int, microsecond: int, now: float
+) -> Conversion:
     """Return the conversion to store, or raise `InvalidError` for the first field at fault."""
     name = check_line(request.name.strip(), "name", MAX_NAME_LENGTH)
     external_id = check_line(request.external_id.strip(), "external_id", MAX_EXTERNAL_ID_LENGTH)
@@ -92,7 +93,7 @@ def check_conversion(request: ConversionRequest, click: ClickReference, now: flo
         raise invalid_field("currency", "is needed with an amount")
     if currency and not amount:
         raise invalid_field("amount", "is needed with a currency")
-    return Conversion(NEW, *click, name, external_id, amount, currency, now)
+    return Conversion(NEW, link_id, microsecond, name, external_id, amount, currency, now)
 
 
 def _check_amount(text: str) -> str:

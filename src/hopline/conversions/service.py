@@ -53,7 +53,7 @@ class ConversionService:
         caller.require_somewhere(Permission.LINKS_WRITE)
         if (click := self.click_ids.open(request.click_id)) is None:
             raise invalid_field("click_id", "must be the whole value of hl_click from a redirect")
-        conversion = check_conversion(request, click, self._clock())
+        conversion = check_conversion(request, click.link_id, click.microsecond, self._clock())
         registry = await self._domains.current()
         return await asyncio.to_thread(self._add, caller, conversion, registry)
 
