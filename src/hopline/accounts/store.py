@@ -22,7 +22,7 @@ from hopline.accounts.models import (
 )
 from hopline.audit.models import AuditEntry
 from hopline.auth.models import ApiKey
-from hopline.core.records import R
+from hopline.core.records import R, Record
 from hopline.storage.database import Database
 from hopline.storage.repository import FeedWriter, Store, Table
 from hopline.storage.schema import (
@@ -34,6 +34,7 @@ from hopline.storage.schema import (
     roles,
     second_factors,
     sessions,
+    shares,
     teams,
     user_tokens,
     users,
@@ -63,6 +64,7 @@ class AccountTables:
     user_tokens: Table[UserToken]
     identities: TableOfUsers[Identity]
     second_factors: TableOfUsers[SecondFactor]
+    shares: Table[Record]  # only to delete from; the package `shares` reads and adds them
     audit: Table[AuditEntry]
 
 
@@ -85,5 +87,6 @@ def _open_tables(connection: sa.Connection, feed: FeedWriter | None) -> AccountT
         user_tokens=Table(connection, user_tokens, UserToken),
         identities=TableOfUsers(connection, identities, Identity),
         second_factors=TableOfUsers(connection, second_factors, SecondFactor),
+        shares=Table(connection, shares, Record),
         audit=Table(connection, audit_log, AuditEntry),
     )

@@ -21,6 +21,7 @@ Kind = Literal[
     "report",
     "user",
     "invitation",
+    "share",
     "team",
     "member",
     "role",

@@ -412,6 +412,24 @@ conversions = _records(
     sa.Index("conversions_by_external_id", "external_id"),
 )
 
+shares = _records(
+    "shares",
+    sa.Column("kind", exact_text(32), nullable=False),
+    sa.Column("digest", binary(32), nullable=False),
+    sa.Column("maker_id", sa.BigInteger),
+    sa.Column("maker_key_id", sa.BigInteger),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("link_id", sa.BigInteger),
+    sa.Column("tag", sa.Text),
+    sa.Column("campaign_id", sa.BigInteger),
+    sa.Column("team_id", sa.BigInteger),
+    sa.Column("is_personal", sa.Boolean, nullable=False),
+    sa.Index("shares_by_digest", "digest", unique=True),
+    sa.Index("shares_by_maker", "maker_id"),
+    sa.Index("shares_by_link", "link_id"),
+)
+
 blocks = _records(
     "blocks",
     sa.Column("kind", exact_text(32), nullable=False),

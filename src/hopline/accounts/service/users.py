@@ -230,7 +230,7 @@ def end_sign_ins(tables: AccountTables, user: User) -> None:
 
 
 def end_credentials(tables: AccountTables, caller: Caller, now: float, user: User) -> None:
-    """Delete a user's keys and sign-ins, and the one-time addresses that they gave to others."""
+    """Delete a user's keys and sign-ins, and the secret addresses that they gave to others."""
     for key in tables.keys.all(user_id=user.id):
         subject = (key.id, key.name)
         tables.audit.add(audit_entry(caller, now, "key", subject, key, None, key.team_id))
@@ -238,6 +238,7 @@ def end_credentials(tables: AccountTables, caller: Caller, now: float, user: Use
     end_sign_ins(tables, user)
     tables.user_tokens.delete(maker_id=user.id)
     tables.invitations.delete(maker_id=user.id)
+    tables.shares.delete(maker_id=user.id)
 
 
 def _end_access(tables: AccountTables, caller: Caller, now: float, user: User) -> None:

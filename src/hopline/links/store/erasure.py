@@ -11,19 +11,20 @@ from hopline.storage.schema import (
     erasures,
     recipients,
     reports,
+    shares,
     unchecked_links,
 )
 
 
 def erase_traces(connection: sa.Connection, link_id: int, position: int, now: float) -> None:
-    """Empty the link's audit entries and reports, delete its conversions, and note the erasure.
+    """Empty or delete what other tables hold about the link, and note the erasure.
 
-    The entries themselves stay, so that the log still says who changed the link and when.
+    Its audit entries stay, emptied, so that the log still says who changed the link and when.
     """
     entries = audit_log.update().filter_by(subject_id=link_id, kind="link")
     connection.execute(entries.values(changes={}))
     connection.execute(reports.update().filter_by(link_id=link_id).values(targets=[], details=""))
-    for table in (advisories, conversions, unchecked_links, erasures):
+    for table in (advisories, conversions, shares, unchecked_links, erasures):
         connection.execute(table.delete().filter_by(link_id=link_id))
     _erase_recipient(connection, link_id)
     connection.execute(erasures.insert().values(position=position, link_id=link_id, erased_at=now))

@@ -129,6 +129,7 @@ class TeamService:
                 subject = (key.id, key.name)
                 tables.audit.add(audit_entry(caller, now, "key", subject, key, None, team.id))
             tables.keys.delete(team_id=team.id)
+            tables.shares.delete(team_id=team.id)
             for membership in tables.memberships.all(team_id=team.id):
                 if user := tables.users.first(id=membership.user_id):
                     remove_membership(tables, caller, now, membership, user)

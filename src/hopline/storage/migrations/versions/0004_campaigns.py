@@ -15,6 +15,7 @@ def upgrade() -> None:
     _extend_links()
     _add_campaigns()
     _add_conversions()
+    _add_shares()
 
 
 def _extend_links() -> None:
@@ -63,6 +64,26 @@ def _add_campaigns() -> None:
         sa.Column("refusal", Json),
     )
     create_index("recipients_by_link", "recipients", "link_id", "id")
+
+
+def _add_shares() -> None:
+    create_records(
+        "shares",
+        sa.Column("kind", exact_text(32), nullable=False),
+        sa.Column("digest", binary(32), nullable=False),
+        sa.Column("maker_id", sa.BigInteger),
+        sa.Column("maker_key_id", sa.BigInteger),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double),
+        sa.Column("link_id", sa.BigInteger),
+        sa.Column("tag", sa.Text),
+        sa.Column("campaign_id", sa.BigInteger),
+        sa.Column("team_id", sa.BigInteger),
+        sa.Column("is_personal", sa.Boolean, nullable=False),
+    )
+    create_index("shares_by_digest", "shares", "digest", unique=True)
+    create_index("shares_by_maker", "shares", "maker_id")
+    create_index("shares_by_link", "shares", "link_id")
 
 
 def _add_conversions() -> None:
