@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from hopline.cache.store import RedirectSource
 from hopline.core.clock import DAY
 from hopline.core.errors import ConflictError, NotFoundError
-from hopline.links.jobs import Archiving
+from hopline.links.jobs import Archiving, TrashEmptying
 from hopline.links.models import Lifecycle, Sort
 from hopline.links.service.click_limits import ClickLimitCounter
 from hopline.links.store.click_limits import ClickLimitStore
@@ -95,12 +95,15 @@ async def test_an_edit_brings_a_link_back_with_its_clicks(links, archive, archiv
     assert await walk(links, sort=Sort.MOST_CLICKED) == ["a"]
 
 
-async def test_a_deleted_link_leaves_the_archive_too(links, database, archived):
+async def test_a_deleted_link_leaves_the_archive_too(links, database, archived, clock):
     await links.delete("a")
+    assert await walk(links, lifecycle=Lifecycle.ARCHIVED) == []
+    clock.now += 2
+    TrashEmptying(LinkStore(database), 1, clock).empty_trash()
     with pytest.raises(NotFoundError):
         await links.get("a")
     with database.reading() as connection:
-        for table in ("archived_links", "link_labels", "link_counts"):
+        for table in ("archived_links", "trashed_links", "link_labels", "link_counts"):
             assert connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar() == 0
 
 

@@ -194,11 +194,11 @@ async def test_a_roles_page_spares_a_role_that_has_taken_over_the_name(console, 
     await api.post("/roles", json={"name": "r", "permissions": ["links:read"]})
     shown = re.search(r'name="role_id" value="(\d+)"', (await console.get("/roles/r")).text)[1]
     await api.delete("/roles/r")
-    await api.post("/roles", json={"name": "r", "permissions": ["links:read"]})
+    await api.post("/roles", json={"name": "r", "permissions": ["keys:read"]})
     for path in ("/roles/r", "/roles/r/delete"):
         answer = await console.submit(path, role_id=shown, permissions="links:read")
         assert answer.status_code == 404
-    assert (await api.get("/roles/r")).json()["permissions"] == []
+    assert (await api.get("/roles/r")).json()["permissions"] == ["keys:read"]
 
 
 async def test_a_deleted_link_is_named_with_the_slash_in_its_code(console, api):

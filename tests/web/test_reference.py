@@ -43,7 +43,9 @@ async def test_a_route_shows_its_parameters_body_and_response(console):
         assert words in text
 
 
-async def test_the_api_takes_the_body_of_every_example(api, edge, document):
+async def test_the_api_takes_the_body_of_every_example(api, edge, staff, document):
+    for _ in range(2):
+        await staff.join("member")
     await api.post("/links", json={"url": "example.org", "code": "1"})
     await edge.visit("/report", "POST", b"link=sho.rt/1&reason=spam")
     subjects, answers = Reference(document, "http://admin", str).routes(), {}

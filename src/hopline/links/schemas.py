@@ -198,7 +198,9 @@ class DeleteParameters(WhichLink):
 class HandOver(TypedDict, total=False):
     """Who gets a user's links. At least one field is needed."""
 
-    owner: Annotated[str | None, Field(description="The id of the user who gets all of them.")]
+    owner: Annotated[
+        str | None, Field(description="The id of the user who gets all of them.", examples=["2"])
+    ]
     team: Annotated[
         str | None, Field(description="The id of the team that gets the personal ones.")
     ]

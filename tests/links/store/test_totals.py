@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from hopline.domains.models import Domain
-from hopline.links.jobs import archive_ended
+from hopline.links.jobs import TrashEmptying, archive_ended
 from hopline.links.models import (
     Arrival,
     CodeOrigin,
@@ -49,6 +49,8 @@ async def test_a_lowered_total_keeps_the_clicks_counted_here_in_every_list(datab
     assert [(link.clicks, link.imported_clicks) for link in store.find_by_ids(ids)] == [(10, 6)] * 2
     assert store.imported_clicks_in(LinkQuery(tags=("t",))) == 12
     await links.delete(made[0].code)
+    assert sorted(arrivals.find(ids)) == ids  # The deleted link may yet be restored.
+    TrashEmptying(store, 1, lambda: NOW + 2).empty_trash()
     assert list(arrivals.find(ids)) == ids[1:]
 
 
