@@ -210,6 +210,12 @@ class Settings(BaseSettings):
     calls](../how-to/block-phishing-and-abuse.md#what-web-risk-costs). Setting it lifts that
     budget."""
 
+    # --- Webhooks ---
+    webhook_networks: Networks = ()
+    """The private or loopback addresses and networks that
+    [webhooks](../how-to/send-events-with-webhooks.md#receivers-in-your-own-network) may reach, such
+    as `10.1.2.0/24`. Every user's webhooks may."""
+
     # --- A cluster's servers ---
     database_url: Annotated[ServiceUrl | None, NoDecode, url_with_scheme(DATABASE_SCHEMES)] = None
     """[PostgreSQL, MySQL or MariaDB](../how-to/run-a-cluster.md) for links and accounts, instead of

@@ -13,6 +13,7 @@ TABLE_OPTIONS: dict[str, Any] = {f"{dialect}_charset": "utf8mb4" for dialect in 
 # On SQLite, only a key that is declared as INTEGER becomes the rowid. It has 64 bits there.
 ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 EXACT_LONG_TEXT = sa.Text().with_variant(sa.Text(collation="utf8mb4_bin"), *_MYSQL)
+LONG_TEXT = sa.Text().with_variant(MEDIUMTEXT(), *_MYSQL)
 LONG_BINARY = sa.LargeBinary().with_variant(MEDIUMBLOB(), *_MYSQL)
 
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from hopline.storage.columns import (
     EXACT_LONG_TEXT,
     LONG_BINARY,
+    LONG_TEXT,
     ROW_ID,
     TABLE_OPTIONS,
     Json,
@@ -428,6 +429,65 @@ shares = _records(
     sa.Index("shares_by_digest", "digest", unique=True),
     sa.Index("shares_by_maker", "maker_id"),
     sa.Index("shares_by_link", "link_id"),
+)
+
+# `webhooks.models` explains the columns of these three.
+webhooks = _records(
+    "webhooks",
+    sa.Column("url", sa.Text, nullable=False),
+    sa.Column("events", Json, nullable=False),
+    sa.Column("team_id", sa.BigInteger),
+    sa.Column("maker_id", sa.BigInteger),
+    sa.Column("maker_key_id", sa.BigInteger),
+    sa.Column("secret", binary(32), nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("disabled_reason", exact_text(32)),
+    sa.Column("position", sa.BigInteger),
+    sa.Column("click_cursor", sa.Text),
+    sa.Column("missed_at", sa.Double),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("failing_since", sa.Double),
+    sa.Column("paused_until", sa.Double, nullable=False),
+    sa.Column("lease_holder", exact_text(64)),
+    sa.Column("lease_until", sa.Double, nullable=False),
+)
+
+# The outbox. `links.store.outbox` writes it.
+webhook_events = sa.Table(
+    "webhook_events",
+    metadata,
+    sa.Column("position", ROW_ID, primary_key=True, autoincrement=False),
+    sa.Column("made_at", sa.Double, nullable=False),
+    sa.Column("type", exact_text(32), nullable=False),
+    sa.Column("link_id", sa.BigInteger, nullable=False),
+    sa.Column("owner_id", sa.BigInteger),
+    sa.Column("team_id", sa.BigInteger),
+    sa.Column("data", LONG_TEXT, nullable=False),
+    sa.Index("webhook_events_by_link", "link_id"),
+    **TABLE_OPTIONS,
+)
+
+webhook_deliveries = _records(
+    "webhook_deliveries",
+    sa.Column("webhook_id", sa.BigInteger, nullable=False),
+    sa.Column("event_id", exact_text(64), nullable=False),
+    sa.Column("type", exact_text(32), nullable=False),
+    sa.Column("made_at", sa.Double, nullable=False),
+    sa.Column("state", exact_text(32), nullable=False),
+    sa.Column("due_at", sa.Double, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("attempted_at", sa.Double),
+    sa.Column("status", sa.Integer),
+    sa.Column("error", exact_text(32)),
+    sa.Column("seconds", sa.Double),
+    sa.Column("link_id", sa.BigInteger),
+    sa.Column("owner_id", sa.BigInteger),
+    sa.Column("team_id", sa.BigInteger),
+    sa.Column("link_ids", sa.Text, nullable=False),
+    sa.Column("data", LONG_TEXT, nullable=False),
+    sa.Index("webhook_deliveries_by_webhook", "webhook_id", "id"),
+    sa.Index("webhook_deliveries_by_state", "webhook_id", "state", "due_at", "id"),
+    sa.Index("webhook_deliveries_by_link", "link_id"),
 )
 
 blocks = _records(

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from hopline.links.store.outbox import erase_events
 from hopline.storage.schema import (
     RECIPIENT_IDS_PER_CAMPAIGN,
     advisories,
@@ -27,6 +28,7 @@ def erase_traces(connection: sa.Connection, link_id: int, position: int, now: fl
     for table in (advisories, conversions, shares, unchecked_links, erasures):
         connection.execute(table.delete().filter_by(link_id=link_id))
     _erase_recipient(connection, link_id)
+    erase_events(connection, link_id)
     connection.execute(erasures.insert().values(position=position, link_id=link_id, erased_at=now))
 
 

@@ -15,6 +15,7 @@ from hopline.links.models import CodeHolder, Lifecycle, Link, LinkKey
 from hopline.links.store import codes as store_codes
 from hopline.links.store.erasure import erase_traces
 from hopline.links.store.lookups import WITH_CLICKS, find, find_in_trash, has_key
+from hopline.links.store.outbox import Outbox
 from hopline.links.store.owners import Owners
 from hopline.links.store.rows import TABLES, from_row, index_labels, to_row, tombstone
 from hopline.links.store.totals import forget_arrivals, record_arrivals
@@ -58,6 +59,7 @@ class LinkTransaction:
         self._connection = connection
         self._feed = feed
         self.owners = Owners(connection)
+        self.outbox = Outbox(connection)
 
     @property
     def connection(self) -> sa.Connection:
@@ -135,6 +137,7 @@ class LinkTransaction:
         self._add_labels([(name, link) for link in stored for name in index_labels(link)])
         for link in stored:
             self._record_change(link, outdated.get(link.id))
+        self.outbox.add_creations(stored)
         return refused
 
     def replace(self, old: Link, new: Link) -> None:
@@ -152,6 +155,7 @@ class LinkTransaction:
             self._move(old, new)
         self._reindex(old, new)
         self._record_change(new, outdates=old.id if _may_be_in_a_cdn(old, new) else None)
+        self.outbox.add_change(old, new)
 
     def replace_trashed(self, old: Link, new: Link, holder: Link, now: float) -> None:
         """Change or restore a link in the trash. `holder` is the row that has its code now.
@@ -163,6 +167,7 @@ class LinkTransaction:
         self._move(old, new)
         self._reindex(old, new)
         self._feed.record(new.version, now, *new.key)
+        self.outbox.add_change(old, new)
 
     def discard(self, link_ids: Sequence[int]) -> None:
         """Take deleted links out of the trash for good. Their tombstones stay."""
@@ -173,9 +178,12 @@ class LinkTransaction:
     def erase(self, key: LinkKey, link_id: int, now: float) -> None:
         """Remove what this database holds about a deleted link, and order its clicks erased."""
         position = self.next_position()
+        deleted = self.find_trashed(key, link_id) or self.find(key)
         self.discard([link_id])
         erase_traces(self._connection, link_id, position, now)
         self._feed.record(position, now, *key)
+        if deleted and deleted.id == link_id:
+            self.outbox.add_erasure(deleted, now)
 
     def log(self, entries: Sequence[AuditEntry]) -> None:
         """Add entries to the audit log, in this transaction."""
@@ -269,6 +277,7 @@ def recover_orphans(connection: sa.Connection, feed: FeedWriter) -> None:
             insert_new(connection, link_counts, [(link.id, 0, 0)])
             labelled = [(link.id, name, link.created_at, 0, 0) for name in index_labels(link)]
             insert_new(connection, link_labels, labelled)
+            Outbox(connection).add_creations([link])
         feed.position = link.id
         feed.record(link.id, link.updated_at, link.domain_id, link.code)
 

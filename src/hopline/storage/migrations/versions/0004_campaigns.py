@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from hopline.storage.columns import ROW_ID, Json, binary, exact_text
+from hopline.storage.columns import LONG_TEXT, ROW_ID, Json, binary, exact_text
 from hopline.storage.migrations.steps import add_column, create_index, create_records, create_table
 
 revision = "0004"
@@ -16,6 +16,7 @@ def upgrade() -> None:
     _add_campaigns()
     _add_conversions()
     _add_shares()
+    _add_webhooks()
 
 
 def _extend_links() -> None:
@@ -99,3 +100,60 @@ def _add_conversions() -> None:
     )
     create_index("conversions_by_link", "conversions", "link_id", "id")
     create_index("conversions_by_external_id", "conversions", "external_id")
+
+
+def _add_webhooks() -> None:
+    create_records(
+        "webhooks",
+        sa.Column("url", sa.Text, nullable=False),
+        sa.Column("events", Json, nullable=False),
+        sa.Column("team_id", sa.BigInteger),
+        sa.Column("maker_id", sa.BigInteger),
+        sa.Column("maker_key_id", sa.BigInteger),
+        sa.Column("secret", binary(32), nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("disabled_reason", exact_text(32)),
+        sa.Column("position", sa.BigInteger),
+        sa.Column("click_cursor", sa.Text),
+        sa.Column("missed_at", sa.Double),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("failing_since", sa.Double),
+        sa.Column("paused_until", sa.Double, nullable=False),
+        sa.Column("lease_holder", exact_text(64)),
+        sa.Column("lease_until", sa.Double, nullable=False),
+    )
+    create_table(
+        "webhook_events",
+        sa.Column("position", ROW_ID, primary_key=True, autoincrement=False),
+        sa.Column("made_at", sa.Double, nullable=False),
+        sa.Column("type", exact_text(32), nullable=False),
+        sa.Column("link_id", sa.BigInteger, nullable=False),
+        sa.Column("owner_id", sa.BigInteger),
+        sa.Column("team_id", sa.BigInteger),
+        sa.Column("data", LONG_TEXT, nullable=False),
+    )
+    create_index("webhook_events_by_link", "webhook_events", "link_id")
+    create_records(
+        "webhook_deliveries",
+        sa.Column("webhook_id", sa.BigInteger, nullable=False),
+        sa.Column("event_id", exact_text(64), nullable=False),
+        sa.Column("type", exact_text(32), nullable=False),
+        sa.Column("made_at", sa.Double, nullable=False),
+        sa.Column("state", exact_text(32), nullable=False),
+        sa.Column("due_at", sa.Double, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("attempted_at", sa.Double),
+        sa.Column("status", sa.Integer),
+        sa.Column("error", exact_text(32)),
+        sa.Column("seconds", sa.Double),
+        sa.Column("link_id", sa.BigInteger),
+        sa.Column("owner_id", sa.BigInteger),
+        sa.Column("team_id", sa.BigInteger),
+        sa.Column("link_ids", sa.Text, nullable=False),
+        sa.Column("data", LONG_TEXT, nullable=False),
+    )
+    create_index("webhook_deliveries_by_webhook", "webhook_deliveries", "webhook_id", "id")
+    create_index(
+        "webhook_deliveries_by_state", "webhook_deliveries", "webhook_id", "state", "due_at", "id"
+    )
+    create_index("webhook_deliveries_by_link", "webhook_deliveries", "link_id")
