@@ -19,6 +19,7 @@ E = "https://example.com"
 TITLES = ["=1+1", "'=1", "'tis", " @x", "tail ", "\t-", 'a,"b"\r\n;c\r', "none", "＝1", "\u2028"]
 TITLES += ["a;=SUM(1+1);b", "a;'=1", 'a; "+1', "a\t@b", "list:\n- one\r\n=2"]
 EXTERNAL_IDS = ["007", "+8613800138000", "110101199003070011", "none", "=1", "'a", "3-4"]
+EXTERNAL_IDS += ["'007", "1.2E+17"]
 LINKS = [
     {"url": f"{E}/a;=1;'-2"},
     {"url": f"{E}/a?x=ab%2fcd&y[]=1#z", "tags": ["a", "b c"]},

@@ -165,7 +165,7 @@ def _with_code_column(record: SourceRecord, name: str, is_required: bool) -> Sou
     Only the first record must have the column, since JSON may leave out an empty field.
     """
     if layout := record.layout.with_code_column(name):
-        return SourceRecord(record.location, layout, record.cells)
+        return SourceRecord(record.location, layout, record.cells, record.is_json)
     if is_required:
         raise invalid_field("code_column", "is not a column of the file, other than its targets")
     return record
