@@ -75,7 +75,7 @@ def test_a_newcomer_sets_up_and_makes_edits_and_deletes_a_link_by_keyboard(brows
         with page.expect_download() as download:
             press(page, "link", "Download the QR code as PNG")
         [scanned] = zxingcpp.read_barcodes(Image.open(download.value.path()))
-        assert scanned.text == link["short_url"]
+        assert scanned.text == link["short_url"] + "?hl_qr=1"
 
         press(page, "link", "Edit")
         tab_to(page, page.get_by_label("Click limit"))

@@ -1,6 +1,7 @@
 import html
 import io
 import re
+from urllib.parse import quote
 
 import pytest
 import zxingcpp
@@ -151,7 +152,8 @@ async def test_any_code_on_any_domain_has_its_page_and_its_qr_code(api, console)
             assert fields_of(page, "options")["url"] == [made["url"]]
             png = await console.get(html.unescape(re.search('href="([^"]+png[^"]+)', page.text)[1]))
             [scanned] = zxingcpp.read_barcodes(Image.open(io.BytesIO(png.content)))
-            assert scanned.text == made["short_url"]
+            assert scanned.text == made["short_url"] + "?hl_qr=1"
+            assert png.headers["content-disposition"].endswith(f"{domain}-{quote(code)}.png")
     await console.submit(re.search('action="([^"]+/delete[^"]*)', page.text)[1])
     assert [link["domain"] for link in (await api.get("/links?q=a.b")).json()["items"]] == [
         "sho.rt"

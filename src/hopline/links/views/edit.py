@@ -1,6 +1,7 @@
 """The console's page for one link: its options, its team and owner, its history and its QR code."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 
@@ -40,6 +41,11 @@ from hopline.web.viewer import CurrentViewer, Viewer
 HISTORY_ON_A_PAGE = 20
 
 router = APIRouter(include_in_schema=False)
+
+
+class _QrQuery(QrParameters):
+    track: bool = True
+    download: bool = False
 
 
 @router.get("/links/{code}")
@@ -137,10 +143,17 @@ async def erase(app: ServicesDep, viewer: CurrentViewer, code: str, domain: str 
 
 @router.get("/links/{code}/qr")
 async def qr_code(
-    app: ServicesDep, viewer: CurrentViewer, code: str, query: Annotated[QrParameters, Query()]
+    app: ServicesDep, viewer: CurrentViewer, code: str, query: Annotated[_QrQuery, Query()]
 ) -> Response:
-    """Return the link's QR code, as the API does."""
-    return await get_qr(app, viewer.caller, code, query)
+    """Return the link's QR code, whose scans are counted apart unless `track` is false."""
+    response = await get_qr(app, viewer.caller, code, query)
+    # With a link's `download` attribute, a browser would save the sign-in page of an ended session.
+    if query.download:
+        link = await app.link_reader.get(viewer.caller, code, query.domain)
+        name = quote(shown(app, viewer, link).name.replace("/", "-"), safe="")
+        disposition = f"attachment; filename*=UTF-8''{name}.{query.format}"
+        response.headers["Content-Disposition"] = disposition
+    return response
 
 
 async def _link_of_form(app: Services, viewer: Viewer, code: str, domain: str) -> Link:
