@@ -10,13 +10,13 @@ from traceback import format_exception
 import pytest
 
 from hopline.clicks.clickhouse import writer
-from hopline.clicks.clickhouse.database import (
+from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.tables import (
     CLICKS,
     ERASED_LINKS,
     FORMAT_VIEW,
     MIRROR_PROGRESS,
     MIRRORED_LINKS,
-    ClickHouse,
     ClickOrigin,
 )
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore

@@ -4,7 +4,8 @@ import pytest
 
 from hopline.clicks import ports
 from hopline.clicks.clickhouse import totals
-from hopline.clicks.clickhouse.database import CLICKS, NOTES, QUERY_TIMEOUT, SUMS, TOTALS
+from hopline.clicks.clickhouse.database import QUERY_TIMEOUT
+from hopline.clicks.clickhouse.tables import CLICKS, NOTES, SUMS, TOTALS
 from hopline.clicks.clickhouse.totals import OVERDUE_AFTER
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 from hopline.clicks.ports import store_unavailable

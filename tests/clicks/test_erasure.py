@@ -10,8 +10,8 @@ import pytest
 
 from hopline.changefeed.models import FeedPosition
 from hopline.clicks.clickhouse import writer as clickhouse_writer
-from hopline.clicks.clickhouse.database import CLICKS, MIRRORED_LINKS, NOTES, TALLIES, TOTALS
 from hopline.clicks.clickhouse.eraser import SECOND_SWEEP_AFTER
+from hopline.clicks.clickhouse.tables import CLICKS, MIRRORED_LINKS, NOTES, TALLIES, TOTALS
 from hopline.clicks.duckdb import database as duckdb_database
 from hopline.clicks.erasure import MIN_REST, Erasing
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress

@@ -5,9 +5,12 @@ import uuid
 
 import pytest
 
+from hopline.changefeed.models import FeedPosition
 from hopline.clicks.clickhouse import writer
+from hopline.clicks.clickhouse.mirror import ClickHouseMirror
 from hopline.clicks.clickhouse.reader import ClickHouseClickReader
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
+from hopline.clicks.mirror.models import MirroredLink, MirrorProgress, labels_of
 from hopline.clicks.models.batches import (
     DictColumn,
     EnrichedBatch,
@@ -16,9 +19,9 @@ from hopline.clicks.models.batches import (
     UtmStamp,
     Visit,
 )
-from hopline.clicks.models.reports import ClickFilter, Dimension
+from hopline.clicks.models.reports import ClickFilter, Dimension, LabelFilter
 from hopline.core.clock import DAY, HOUR
-from tests.clicks.stores import copied, summarise_all
+from tests.clicks.stores import conversion, copied, summarise_all
 from tests.support.clicks import NOON
 
 REGIONS = [
@@ -33,7 +36,15 @@ REGIONS = [
     "STRAẞE",
     "上海",
 ]
-PLACES = [Location(country, region) for country in ("", "CN", "TR") for region in REGIONS]
+PLACES = [
+    Location(country, region, city)
+    for country in ("", "CN", "TR")
+    for region in REGIONS
+    for city in ("", "Hangzhou, CN")
+]
+VISITS = [Visit(), Visit("zh-CN", "qr"), Visit("en", "link", 3), Visit("zh-CN", "link", 9)]
+UTMS = [UtmStamp(), UtmStamp("sms", "text", "春节"), UtmStamp("mail", "", "it's \\ {x}")]
+MONEY = [("", "0"), ("EUR", "19.90"), ("EUR", "0.1"), ("JPY", "999999999999999999.999999")]
 AGENTS = [
     UserAgent(True),
     UserAgent(True, "Crawler", "Linux", "desktop"),
@@ -66,6 +77,9 @@ SELECTIONS = [
     ClickFilter(filters={Dimension.BROWSER: ""}),
     ClickFilter(filters={Dimension.BROWSER: "éCLAIR", Dimension.COUNTRY: "cn"}),
     ClickFilter([1], filters={Dimension.REFERRER: "É.example"}),
+    ClickFilter([1], filters={Dimension.TRIGGER: "LINK"}, rules=[3, 4]),
+    ClickFilter(filters={Dimension.UTM_CAMPAIGN: "it's \\ {x}", Dimension.CITY: ""}),
+    ClickFilter(labels=LabelFilter(1, [["campaign:7"]]), filters={Dimension.LANGUAGE: "zh-cn"}),
 ]
 
 
@@ -84,14 +98,14 @@ def random_batch(chance, size=300):
         referrers=DictColumn.of(column(REFERRERS)),
         places=DictColumn.of(column(PLACES)),
         arms=column([0, 0, 5, -7]),
-        visits=DictColumn.of([Visit()] * size),
-        utms=DictColumn.of([UtmStamp()] * size),
+        visits=DictColumn.of(column(VISITS)),
+        utms=DictColumn.of(column(UTMS)),
     )
 
 
 def answers(reader, click_filter):
     report = reader.report(click_filter, top=4)
-    rankings = (report.steps, report.links, report.arms, *report.breakdowns.values())
+    rankings = (report.steps, report.links, report.arms, report.rules, *report.breakdowns.values())
     return (
         report.counts,
         [list(ranking.items()) for ranking in rankings],
@@ -101,7 +115,26 @@ def answers(reader, click_filter):
         reader.newest(click_filter, limit=50, skip=20, with_bots=True),
         reader.bots(click_filter),
         list(reader.bots_by_link(click_filter, limit=4, after=1).items()),
+        list(reader.results.tags(click_filter, 1, top=2).items()),
+        repr(reader.results.conversions(click_filter, 1, list(report.links))),
+        reader.results.first_steps(click_filter, 1),
+        sorted(reader.feed.read(click_filter, None, reader.feed.head(), 5000).clicks),
     )
+
+
+def fill_mirror(mirror):
+    chance = random.Random(3)
+    tags = [(), ("Print",), ("print", "春节"), ("Z", "é")]
+    links = [
+        MirroredLink(0, f"c{n}", n, 1, labels_of(1, None, 0, tags[n % 4], 7 if n < 4 else None))
+        for n in range(1, 8)
+    ]
+    clicks = random_batch(chance, size=60)
+    conversions = [
+        conversion(number, link_id, time, *chance.choice(MONEY), delay=chance.choice([0, DAY]))
+        for number, (link_id, time) in enumerate(zip(clicks.link_ids, clicks.times, strict=True), 1)
+    ]
+    mirror.save(MirrorProgress(1, FeedPosition(0, 0), converted_to=60), links, (), conversions)
 
 
 @pytest.fixture
@@ -120,7 +153,10 @@ def same(pair, ask):
     return of_duckdb
 
 
-def test_all_answers_agree_before_and_after_summaries(stores, readers, monkeypatch):
+def test_all_answers_agree_before_and_after_summaries(
+    stores, readers, mirror_store, server, monkeypatch
+):
+    same((mirror_store, ClickHouseMirror(server)), fill_mirror)
     monkeypatch.setattr(writer, "STEP_CLICKS", 120)
     monkeypatch.setattr("hopline.clicks.clickhouse.reader.WINDOWS", [30 * DAY])
     chance = random.Random(1)
@@ -135,6 +171,7 @@ def test_all_answers_agree_before_and_after_summaries(stores, readers, monkeypat
         for each in selections:
             same(readers, lambda reader, each=each: answers(reader, each))
         same(readers, lambda reader: reader.trends([1, 2, 99], bounds))
+        assert same(readers, lambda reader: reader.results.outcomes(range(2, 300), 1))
 
     for selections in (SELECTIONS[:3], SELECTIONS):
         add_and_compare(selections)

@@ -43,8 +43,11 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 _ASCII_BLOCKS = " ....::##"
 # How much of an RFC 3339 time names an interval.
 _LABEL_LENGTHS = {Interval.HOUR: 16, Interval.DAY: 10, Interval.MONTH: 7}
-_BREAKDOWNS = ("arms", "referrers", "countries", "browsers", "devices")
-_NAMELESS = {"referrers": "(direct)", "arms": "(removed)"}
+_BREAKDOWNS = (
+    *("arms", "rules", "tags", "referrers", "countries", "cities", "browsers", "devices"),
+    *("languages", "triggers", "utm_sources", "utm_mediums", "utm_campaigns"),
+)
+_NAMELESS = {"referrers": "(direct)", "arms": "(removed)", "rules": "(removed)"}
 
 # A report on so few days is charted by the hour.
 FEW_DAYS = 2
@@ -148,6 +151,9 @@ def stats(
         typer.Option("--tag", metavar="TAG", help="Only links with this tag. May be repeated."),
     ] = None,
     team: TeamFilter = None,
+    campaign: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only the links of this campaign.")
+    ] = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="The start, which is included.")
     ] = None,
@@ -178,6 +184,15 @@ def stats(
         ),
     ] = None,
     device: Filter = None,
+    city: Filter = None,
+    language: Filter = None,
+    trigger: Filter = None,
+    utm_source: Filter = None,
+    utm_medium: Filter = None,
+    utm_campaign: Filter = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Also show the equally long range before --from.")
+    ] = False,
     as_json: Json = False,
     data: Data = None,
 ) -> None:
@@ -192,13 +207,19 @@ def stats(
     from hopline.cli.client import connect
     from hopline.cli.team_names import team_parameter
 
-    if code is not None and (tags or team):
-        raise typer.BadParameter(f"{'--tag' if tags else '--team'} cannot go with a code")
+    for option, value in {"--tag": tags, "--team": team, "--campaign": campaign}.items():
+        if code is not None and value:
+            raise typer.BadParameter(f"{option} cannot go with a code")
+    if compare and not start:
+        raise typer.BadParameter("--compare needs --from")
     name = None if code is None else LinkName.parse(code, domain)
     times = {"from": start and parse_time_in(zone, start), "to": end and parse_time_in(zone, end)}
     filters = {"referrer": referrer, "country": country, "region": region, "browser": browser}
-    filters |= {"os": system, "device": device, "domain": domain}
+    filters |= {"os": system, "device": device, "domain": domain, "campaign": campaign}
+    filters |= {"city": city, "language": language, "trigger": trigger}
+    filters |= {"utm_source": utm_source, "utm_medium": utm_medium, "utm_campaign": utm_campaign}
     options = {"tag": tags, "tz": str(zone or local_zone()), "interval": interval}
+    options |= {"compare": "previous" if compare else None}
     with connect(data) as api:
         query = given((times | filters | options | {"team": team_parameter(api, team)}).items())
         fetch = partial(name.read, api, "/stats") if name else partial(api.call, "GET", "/stats")
@@ -215,9 +236,10 @@ def _print_report(report: Record, zone: str, with_links: bool) -> None:
     """Print a report's totals, its chart and the top of each breakdown."""
     imported, others = report["imported_clicks"], report["others"]
     width = len(f"{max(report['clicks'], report['bots'], imported):,}")
-    lines = [f"{name:<9} {report[name]:>{width},}" for name in ("clicks", "visitors", "bots")]
+    lines = list(_totals(report, width))
     if imported:
         lines.append(f"imported  {imported:>{width},}  more clicks, which have no dates or details")
+    lines += _conversions(report)
     if report["clicks"]:
         lines += _chart(report["series"], report["interval"], zone)
     if with_links:
@@ -226,6 +248,29 @@ def _print_report(report: Record, zone: str, with_links: bool) -> None:
     for title in _BREAKDOWNS:
         lines += _shares(title, report[title], others.get(title, 0), width)
     typer.echo("\n".join(lines))
+
+
+def _totals(report: Record, width: int) -> Iterator[str]:
+    """Yield a line for each total, with that of the previous range if the report has one."""
+    previous = report.get("previous")
+    for name in ("clicks", "visitors", "bots"):
+        before = f"  before: {previous[name]:,}" if previous else ""
+        yield f"{name:<9} {report[name]:>{width},}{before}"
+
+
+def _conversions(report: Record) -> Iterator[str]:
+    previous = report.get("previous")
+    if report["conversions"] or (previous and previous["conversions"]):
+        yield ""
+        yield f"conversions  {_results(report)}"
+        if previous:
+            yield f"before       {_results(previous)}"
+
+
+def _results(report: Record) -> str:
+    amounts = (f"{each['amount']} {each['currency']}" for each in report["revenue"])
+    rate = [f"{report['conversion_rate']:.1%} of clicks"] if report["conversion_rate"] else []
+    return "  ".join([f"{report['conversions']:,}", *rate, *amounts])
 
 
 def _chart(series: Sequence[Record], interval: Interval, zone: str) -> Iterator[str]:

@@ -8,14 +8,17 @@ import bisect
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from enum import StrEnum
+from typing import TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from hopline.core.clock import DAY, END_OF_9999, HOUR
 from hopline.core.errors import invalid_field
+
+Value = TypeVar("Value")
 
 MAX_INTERVALS = 10_000
 # After this moment, some zone's month would end in the year 10000, which `datetime` cannot hold.
@@ -105,6 +108,18 @@ def _months(day: date) -> Iterator[date]:
         yield date(month // 12, month % 12 + 1, 1)
 
 
+def start_of_previous(start: float, end: float, zone: ZoneInfo) -> float:
+    """Return the start of the equally long range that ends at `start`.
+
+    A range of whole days gets as many whole days, even if the zone's clock changes in one of them.
+    """
+    first, last = (datetime.fromtimestamp(min(each, _LATEST), zone).date() for each in (start, end))
+    earlier = 2 * start - end
+    if earlier > DAY and (start, end) == (start_of(first, zone), start_of(last, zone)):
+        return start_of(first - (last - first), zone)
+    return max(earlier, 0)
+
+
 def grain_of(bounds: Sequence[int]) -> int:
     """Return the longest step, in seconds from 1970, that lands on every one of the bounds."""
     return math.gcd(*bounds) or DAY
@@ -117,6 +132,15 @@ def series_of(bounds: Sequence[int], counts: Iterable[tuple[int, int]]) -> list[
         if 0 <= (index := bisect.bisect(bounds, moment) - 1) < len(series):
             series[index] += count
     return series
+
+
+def by_period(bounds: Sequence[int], values: Mapping[int, Value]) -> list[list[Value]]:
+    """Sort values, each keyed by a moment, into one list for each period between the bounds."""
+    periods: list[list[Value]] = [[] for _ in bounds[1:]]
+    for moment, value in values.items():
+        if 0 <= (index := bisect.bisect(bounds, moment) - 1) < len(periods):
+            periods[index].append(value)
+    return periods
 
 
 def series_by_link(

@@ -9,7 +9,9 @@ from typing import Protocol
 from more_itertools import sliced
 
 from hopline.clicks.models.batches import Delivery, EnrichedBatch, Location
+from hopline.clicks.models.feed import FeedPage
 from hopline.clicks.models.reports import ClickFilter, ClickReport, StoredClick
+from hopline.clicks.models.results import ConversionReport, FirstSteps, LinkOutcome
 from hopline.core.clock import DAY
 from hopline.core.errors import UnavailableError
 
@@ -102,11 +104,53 @@ class ClickEraser(Protocol):
         """Sweep the store for these links. After a failure they are still due."""
 
 
+class ResultReader(Protocol):
+    """Joins clicks to the tags and the conversions that a generation of the mirror holds.
+
+    A conversion has its click's link and time. It has the click's other details only while that
+    is stored as a person's single click, so otherwise no filter on those details selects it.
+    """
+
+    def tags(self, click_filter: ClickFilter, generation: int, top: int) -> dict[str, int]:
+        """Count clicks for each tag that their link has now, and return the `top` largest."""
+
+    def conversions(
+        self, click_filter: ClickFilter, generation: int, link_ids: Sequence[int]
+    ) -> ConversionReport:
+        """Sum up conversions by time, and for each of `link_ids` or of a single link's variants."""
+
+    def outcomes(self, link_ids: Sequence[int], generation: int) -> dict[int, LinkOutcome]:
+        """Return the outcome of each of these links that has a click or a conversion."""
+
+    def first_steps(self, click_filter: ClickFilter, generation: int) -> FirstSteps:
+        """Count links by the time of their first click, and by that of their first conversion."""
+
+
+class ClickFeed(Protocol):
+    """Lists people's single clicks in the order in which they were stored."""
+
+    def head(self) -> int:
+        """Return the position of the feed's present end."""
+
+    def cursor_at(self, head: int) -> str:
+        """Return the cursor of a reader that has read everything up to `head`."""
+
+    def read(self, click_filter: ClickFilter, after: str | None, head: int, limit: int) -> FeedPage:
+        """Return up to `limit` clicks between a cursor, or else the start, and `head`.
+
+        Take `head` before building the filter, or a click on a link that is newer than the filter
+        could be passed over. Raises `StaleCursorError` if the cursor would skip clicks.
+        """
+
+
 class ClickReader(Protocol):
     """The reading side of the click store.
 
     Each answer comes from one snapshot, and takes no lock that a writer needs.
     """
+
+    results: ResultReader
+    feed: ClickFeed
 
     def report(self, click_filter: ClickFilter, top: int) -> ClickReport:
         """Return a report in which each breakdown has its `top` largest rows."""

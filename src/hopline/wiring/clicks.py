@@ -146,7 +146,7 @@ def _clickhouse(url: ServiceUrl, installation: str, clock: Clock) -> Iterator[Cl
     from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 
     with closing(ClickHouse(url, installation)) as server:
-        store, reader = ClickHouseClickStore(server, clock), ClickHouseClickReader(server)
+        store, reader = ClickHouseClickStore(server, clock), ClickHouseClickReader(server, clock)
         mirror, eraser = ClickHouseMirror(server), ClickHouseEraser(server, clock)
         yield ClickStorage(
             f"ClickHouse at {url}", store, reader, mirror, eraser, server.open, is_shared=True

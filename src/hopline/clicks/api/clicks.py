@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
-from typing import Annotated, Any, Literal, Required
+from typing import Annotated, Any, Literal, NotRequired, Required
 from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Response
@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from hopline.auth.models import Caller
 from hopline.clicks.api.stats import ClickParameters, ManyLinksParameters, OneLinkParameters
 from hopline.clicks.service.importing import MAX_CLICKS, ByCode, ByRequest, ExternalClick
-from hopline.clicks.service.listing import ClickPage
+from hopline.clicks.service.listing import ArrivalPage, ClickPage
 from hopline.clicks.service.selection import StatsRequest
 from hopline.core.clock import MICROSECONDS
 from hopline.core.errors import HoplineError, invalid_field
@@ -24,11 +24,13 @@ from hopline.domains.models import DomainRegistry
 from hopline.links.resolution import host_and_path
 from hopline.web.deps import CurrentCaller, Services, ServicesDep
 from hopline.web.errors import Problem, invalid, problem_of
-from hopline.web.schemas import STRICT, Listed, Moment, PageParameters, json_response
+from hopline.web.schemas import STRICT, Moment, PageParameters, json_response
 
 router = APIRouter(tags=["clicks"])
 
 _ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
+# A spreadsheet would read such a cell as a number or a date, if it looks like one.
+_TYPED_BY_USERS = frozenset({"code", "utm_source", "utm_medium", "utm_campaign"})
 
 ClickId = Annotated[
     str,
@@ -55,11 +57,30 @@ class ClickView(TypedDict):
     os: str
     device: str
     arm: str
+    city: str
+    language: str
+    trigger: str
+    utm_source: str
+    utm_medium: str
+    utm_campaign: str
+    rule: str
+    id: NotRequired[Annotated[str, Field(description="Only with `order=arrival`.")]]
+
+
+class ClickList(TypedDict):
+    """A page of clicks. With `order=arrival`, even the last page has a cursor, to go on later."""
+
+    items: list[ClickView]
+    next_cursor: str | None
+    has_more: NotRequired[Annotated[bool, Field(description="Only with `order=arrival`.")]]
 
 
 class _ListParameters(ClickParameters, PageParameters):
     format: Literal["json", "csv"] = Field(
         "json", description="A CSV file holds all clicks, without paging."
+    )
+    order: Literal["newest", "arrival"] = Field(
+        "newest", description="`arrival` lists every click once, in the order of storing."
     )
 
 
@@ -116,22 +137,22 @@ class ClickImportResult(TypedDict):
 _NEW_CLICK = TypeAdapter(NewClick)
 
 
-@router.get("/clicks", response_model=Listed[ClickView], responses=_ALSO_AS_CSV)
+@router.get("/clicks", response_model=ClickList, responses=_ALSO_AS_CSV)
 async def list_clicks(
     app: ServicesDep, caller: CurrentCaller, query: Annotated[ClicksParameters, Query()]
 ) -> Response:
-    """Lists the individual clicks on all links that the caller may see, newest first."""
+    """Lists the individual clicks on all links that the caller may see."""
     return await _clicks(app, caller, query.for_all_links(), query)
 
 
-@router.get("/links/{code}/clicks", response_model=Listed[ClickView], responses=_ALSO_AS_CSV)
+@router.get("/links/{code}/clicks", response_model=ClickList, responses=_ALSO_AS_CSV)
 async def list_link_clicks(
     app: ServicesDep,
     caller: CurrentCaller,
     code: str,
     query: Annotated[LinkClicksParameters, Query()],
 ) -> Response:
-    """Lists the individual clicks on one link, newest first."""
+    """Lists the individual clicks on one link."""
     return await _clicks(app, caller, query.for_link(code), query)
 
 
@@ -151,19 +172,43 @@ async def import_clicks(
 async def _clicks(
     app: Services, caller: Caller, request: StatsRequest, query: _ListParameters
 ) -> Response:
+    if query.order == "arrival":
+        if query.format == "csv":
+            raise invalid_field("format", "must be json for the order of arrival")
+        arrived = await app.click_lister.arrivals(caller, request, query.cursor, query.limit)
+        items = list(arrival_views(arrived, app.domains.registry, query.tz))
+        return json_response(
+            ClickList(items=items, next_cursor=arrived.cursor, has_more=arrived.has_more)
+        )
     if query.format == "csv":
         return await csv_download(app, caller, request, query.tz)
     page = await app.click_lister.page(caller, request, query.paging)
     items = list(views_of(page, app.domains.registry, query.tz))
-    return json_response(Listed(items=items, next_cursor=str(page.end) if page.end else None))
+    return json_response(ClickList(items=items, next_cursor=str(page.end) if page.end else None))
 
 
-def views_of(page: ClickPage, registry: DomainRegistry, zone: ZoneInfo) -> Iterator[ClickView]:
+def arrival_views(
+    page: ArrivalPage, registry: DomainRegistry, zone: ZoneInfo
+) -> Iterator[ClickView]:
+    """Yield the clicks of a page of the feed as the API shows them, each with its id."""
+    for view, click_id in zip(views_of(page, registry, zone), page.ids, strict=True):
+        view["id"] = click_id
+        yield view
+
+
+def views_of(
+    page: ClickPage | ArrivalPage, registry: DomainRegistry, zone: ZoneInfo
+) -> Iterator[ClickView]:
     """Yield a page's clicks as the API shows them, with their times in `zone`."""
     variant_urls = {
         (link.id, variant.variant_id): variant.url
         for link in page.links.values()
         for variant in link.options.split
+    }
+    rule_urls = {
+        (link.id, rule.rule_id): rule.url
+        for link in page.links.values()
+        for rule in link.options.rules
     }
     for click in page.clicks:
         link, time = page.links.get(click.link_id), click.microsecond / MICROSECONDS
@@ -181,6 +226,13 @@ def views_of(page: ClickPage, registry: DomainRegistry, zone: ZoneInfo) -> Itera
             "os": click.os,
             "device": click.device,
             "arm": variant_urls.get((click.link_id, click.arm), ""),
+            "city": click.city,
+            "language": click.language,
+            "trigger": click.trigger,
+            "utm_source": click.utm_source,
+            "utm_medium": click.utm_medium,
+            "utm_campaign": click.utm_campaign,
+            "rule": rule_urls.get((click.link_id, click.rule), ""),
         }
 
 
@@ -195,7 +247,9 @@ async def csv_download(
     first = await anext(pages)
 
     async def lines() -> AsyncIterator[str]:
-        yield BYTE_ORDER_MARK + as_csv([ClickView.__annotations__])
+        yield BYTE_ORDER_MARK + as_csv(
+            [[each for each in ClickView.__annotations__ if each != "id"]]
+        )
         page: ClickPage | None = first
         while page:
             rows = map(_cells, views_of(page, app.domains.registry, zone))
@@ -207,7 +261,10 @@ async def csv_download(
 
 
 def _cells(view: ClickView) -> Iterator[str]:
-    return map(str, (view | {"code": marked_as_text(view["code"])}).values())
+    return (
+        marked_as_text(str(value)) if name in _TYPED_BY_USERS else str(value)
+        for name, value in view.items()
+    )
 
 
 def _external_click(item: object) -> ExternalClick | HoplineError:

@@ -1,24 +1,19 @@
 """The REST routes for click statistics, and the query parameters that select clicks."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field, PlainValidator, WithJsonSchema
-from typing_extensions import TypedDict
 
 from hopline.auth.models import Caller
+from hopline.clicks.api.report_views import StatsView, stats_view
 from hopline.clicks.models.reports import DEFAULT_TOP, MAX_TOP, Dimension
 from hopline.clicks.periods import Interval, zone_named
 from hopline.clicks.service.selection import StatsRequest
-from hopline.clicks.service.stats import Stats
-from hopline.domains.models import DomainRegistry
-from hopline.links.models import Link
 from hopline.web.deps import CurrentCaller, Services, ServicesDep
-from hopline.web.requests import TagFilter, TeamFilter
+from hopline.web.requests import CampaignFilter, TagFilter, TeamFilter
 from hopline.web.schemas import DomainParameters, Moment, json_response
 
 router = APIRouter(tags=["stats"])
@@ -50,6 +45,12 @@ class ClickParameters(DomainParameters):
     browser: Filter = None
     os: Filter = None
     device: Filter = None
+    city: Filter = None
+    language: Filter = None
+    trigger: Filter = None
+    utm_source: Filter = None
+    utm_medium: Filter = None
+    utm_campaign: Filter = None
 
     def to_request(self) -> StatsRequest:
         names = {dimension: getattr(self, dimension) for dimension in Dimension}
@@ -63,9 +64,10 @@ class OneLinkParameters(ClickParameters):
     """The query parameters that select clicks on one link."""
 
     arm: str = Field("", description="Only the clicks that the split sent to this target.")
+    rule: str = Field("", description="Only the clicks that a rule sent to this target.")
 
     def for_link(self, code: str) -> StatsRequest:
-        return replace(self.to_request(), code=code, arm=self.arm or None)
+        return replace(self.to_request(), code=code, arm=self.arm or None, rule=self.rule or None)
 
 
 class ManyLinksParameters(ClickParameters):
@@ -74,9 +76,12 @@ class ManyLinksParameters(ClickParameters):
     domain: str | None = Field(None, description="Only the links on this domain.")
     tag: TagFilter
     team: TeamFilter
+    campaign: CampaignFilter
 
     def for_all_links(self) -> StatsRequest:
-        return replace(self.to_request(), tags=self.tag, team=self.team or None)
+        return replace(
+            self.to_request(), tags=self.tag, team=self.team or None, campaign=self.campaign or None
+        )
 
 
 class _ReportParameters(ClickParameters):
@@ -86,6 +91,9 @@ class _ReportParameters(ClickParameters):
     top: int = Field(
         DEFAULT_TOP, ge=1, le=MAX_TOP, description="The largest number of rows in each breakdown."
     )
+    compare: Literal["previous"] | None = Field(
+        None, description="Adds the equally long range before this one. It needs `from`."
+    )
 
 
 class LinkStatsParameters(OneLinkParameters, _ReportParameters):
@@ -94,56 +102,6 @@ class LinkStatsParameters(OneLinkParameters, _ReportParameters):
 
 class StatsParameters(ManyLinksParameters, _ReportParameters):
     """The query parameters of a report on many links."""
-
-
-class Point(TypedDict):
-    """The clicks in one hour, day or month of a series."""
-
-    start: datetime
-    clicks: int
-
-
-class Share(TypedDict):
-    """One row of a breakdown. The name is empty where the value is unknown."""
-
-    name: str
-    clicks: int
-
-
-class TopLink(TypedDict):
-    """One of the links with the most clicks."""
-
-    id: str
-    code: str
-    domain: str
-    short_url: str
-    title: str | None
-    clicks: int
-
-
-class StatsView(TypedDict):
-    """A report on clicks: their totals, a time series and the breakdowns."""
-
-    clicks: int
-    visitors: int
-    bots: int
-    clicks_without_details: int
-    imported_clicks: Annotated[
-        int, Field(description="The links' imported totals, whatever the range and the filters.")
-    ]
-    interval: Interval
-    series: list[Point]
-    referrers: list[Share]
-    countries: list[Share]
-    regions: list[Share]
-    browsers: list[Share]
-    systems: list[Share]
-    devices: list[Share]
-    arms: list[Share]
-    top_links: list[TopLink]
-    others: Annotated[
-        dict[str, int], Field(description="For each breakdown that was cut, the clicks left out.")
-    ]
 
 
 @router.get("/stats", response_model=StatsView)
@@ -169,54 +127,6 @@ async def _stats(
     app: Services, caller: Caller, request: StatsRequest, query: _ReportParameters
 ) -> Response:
     stats = await app.stats.report(
-        caller, request, query.tz, query.interval, query.top, default_interval=Interval.DAY
+        caller, request, query.tz, query.interval, query.top, Interval.DAY, bool(query.compare)
     )
-    counts, breakdowns = stats.report.counts, stats.report.breakdowns
-    points = zip(stats.periods.bounds, stats.series, strict=False)
-    view = StatsView(
-        clicks=counts.clicks,
-        visitors=counts.visitors,
-        bots=counts.bots,
-        clicks_without_details=counts.without_details,
-        imported_clicks=stats.imported_clicks,
-        interval=stats.periods.interval,
-        series=[Point(start=datetime.fromtimestamp(at, query.tz), clicks=n) for at, n in points],
-        referrers=_shares(breakdowns[Dimension.REFERRER]),
-        countries=_shares(breakdowns[Dimension.COUNTRY]),
-        regions=_shares(breakdowns[Dimension.REGION]),
-        browsers=_shares(breakdowns[Dimension.BROWSER]),
-        systems=_shares(breakdowns[Dimension.OS]),
-        devices=_shares(breakdowns[Dimension.DEVICE]),
-        arms=_shares(stats.arms),
-        top_links=[_top_link(app.domains.registry, *each) for each in stats.top_links],
-        others=_others(stats),
-    )
-    return json_response(view)
-
-
-def _others(stats: Stats) -> dict[str, int]:
-    others = {
-        "referrers": stats.others(Dimension.REFERRER),
-        "countries": stats.others(Dimension.COUNTRY),
-        "regions": stats.others(Dimension.REGION),
-        "browsers": stats.others(Dimension.BROWSER),
-        "systems": stats.others(Dimension.OS),
-        "devices": stats.others(Dimension.DEVICE),
-        "top_links": stats.other_links,
-    }
-    return {name: clicks for name, clicks in others.items() if clicks}
-
-
-def _shares(clicks_by_name: Mapping[str, int]) -> list[Share]:
-    return [Share(name=name, clicks=clicks) for name, clicks in clicks_by_name.items()]
-
-
-def _top_link(registry: DomainRegistry, link: Link, clicks: int) -> TopLink:
-    return {
-        "id": str(link.id),
-        "code": link.code,
-        "domain": registry.host_of(link.domain_id),
-        "short_url": registry.short_url(*link.key),
-        "title": link.options.title,
-        "clicks": clicks,
-    }
+    return json_response(stats_view(stats, app.domains.registry, query.tz))

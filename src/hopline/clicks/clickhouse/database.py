@@ -1,32 +1,9 @@
-"""The connection to ClickHouse, and Hopline's tables there.
-
-ClickHouse has no transactions, and its insert token recognises only an identical retry. The tables
-are therefore designed so that any process can repeat any write at any time:
-
-- `hopline_clicks` has a row for each click, keyed by link, time and a mark. The mark is a
-  deduplication key. It comes from the batch's id and the click's index in the batch, or from the
-  import or the `hopline copy` that brought the click. A second insert replaces the first.
-- `hopline_notes` has the pending changes to totals: for a batch, people's clicks by link, and for
-  an import or `hopline copy`, the links to recount. A note that is done keeps only its key, which
-  hides the note of a batch that comes again.
-- `hopline_sums` has the numbered steps in which notes are added to the totals, and the last one
-  that the links database has.
-- `hopline_tallies` has each link's imported clicks by the hour, and its clicks from `hopline copy`
-  by the day. They are recounted from `hopline_clicks`, and the larger count stays.
-- `hopline_totals` has each link's total, in two parts, and the last sum that raised it. The largest
-  value of each column stays.
-- `hopline_mirrored_links`, `hopline_erased_links` and `hopline_mirror_progress` are the mirror (see
-  `clicks.mirror`), with a partition for each generation.
-
-An insert is synced to disk before its batches are acknowledged. It becomes visible atomically in
-each 32-day partition that it touches.
-"""
+"""The connection to ClickHouse, which creates and upgrades Hopline's tables there."""
 
 import struct
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from enum import IntEnum
 from typing import Any
 
 import clickhouse_connect
@@ -34,29 +11,18 @@ from clickhouse_connect.driver import Client, exceptions, httputil
 from clickhouse_connect.driver.external import ExternalData
 from urllib3.exceptions import HTTPError
 
-from hopline.clicks.models.reports import Dimension
+from hopline.clicks.clickhouse.tables import (
+    CREATE_FORMAT_VIEW,
+    DEFINITIONS,
+    FORMAT,
+    FORMAT_VIEW,
+    INSTALLATION_VIEW,
+    LATER_COLUMNS,
+    OLDEST_FORMAT,
+)
 from hopline.clicks.ports import store_unavailable
-from hopline.core.clock import DAY, HOUR, MICROSECONDS
 from hopline.core.errors import SetupError
 from hopline.core.service_urls import ServiceUrl, is_on
-
-FORMAT = 2
-# Format 1 lacks only the mirror's tables, which are then created. Its view keeps that number,
-# because Hopline's user need not have the right to replace a view.
-OLDEST_FORMAT = 1
-PARTITION_DAYS = 32
-PARTITION_SUMS = 1024
-
-FORMAT_VIEW = "hopline_format"
-INSTALLATION_VIEW = "hopline_installation"
-CLICKS = "hopline_clicks"
-NOTES = "hopline_notes"
-SUMS = "hopline_sums"
-TALLIES = "hopline_tallies"
-TOTALS = "hopline_totals"
-MIRRORED_LINKS = "hopline_mirrored_links"
-ERASED_LINKS = "hopline_erased_links"
-MIRROR_PROGRESS = "hopline_mirror_progress"
 
 CONNECT_TIMEOUT = 5
 QUERY_TIMEOUT = 60
@@ -81,139 +47,6 @@ _SETTINGS = {
 
 # The columns of an insert, each keyed by its name and type, such as `link_id Int64`.
 Columns = Mapping[str, Sequence[Any]]
-
-
-class ClickOrigin(IntEnum):
-    """Where a row of `hopline_clicks` came from. `COPY` stands for `hopline copy`."""
-
-    BATCH = 0
-    IMPORT = 1
-    SUMMARY = 2
-    COPY = 3
-
-
-# The link id of an imported click's stub, if `hopline copy` brought the stub. If the source knew
-# the link, its id is in the column `visitor`, where only an erasure looks for it.
-NO_LINK = 0
-
-# A row of `CLICKS` is a click, a summary, or the stub that is left of a summarised click. A stub
-# has the click's key and a higher version, so it also hides the click if that is inserted again.
-IS_CLICK = "(summarised_at = 0)"
-IS_SUMMARY = f"(origin = {ClickOrigin.SUMMARY})"
-IS_COPIED_SUMMARY = f"({IS_SUMMARY} AND mark < 0)"
-IS_COUNTED = f"({IS_CLICK} OR {IS_SUMMARY})"
-
-_DURABLE = "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1"
-
-_BY_PARTITION = f"PARTITION BY intDiv(microsecond, {PARTITION_DAYS * DAY * MICROSECONDS})"
-_LARGEST = "SimpleAggregateFunction(max, UInt64)"
-
-CREATE_FORMAT_VIEW = f"CREATE VIEW IF NOT EXISTS {FORMAT_VIEW} AS SELECT {FORMAT} AS format"
-
-DEFINITIONS = {
-    CLICKS: f"""(
-        day Int64 MATERIALIZED intDiv(microsecond, {DAY * MICROSECONDS}),
-        hour Int64 MATERIALIZED intDiv(microsecond, {HOUR * MICROSECONDS}),
-        link_id Int64,
-        microsecond Int64 CODEC(Delta, ZSTD),
-        origin UInt8,
-        mark Int64,
-        summarised_at UInt64,
-        clicks UInt32,
-        bots UInt32,
-        visitors UInt32 COMMENT 'of a summary',
-        visitor Int64,
-        arm Int32,
-        {", ".join(f"{dimension} LowCardinality(String)" for dimension in Dimension)}
-    )
-    ENGINE = ReplacingMergeTree(summarised_at)
-    {_BY_PARTITION}
-    PRIMARY KEY (day, link_id, hour, microsecond)
-    ORDER BY (day, link_id, hour, microsecond, origin, mark)
-    SETTINGS index_granularity = 2048, {_DURABLE}
-    """,
-    # The row that marks a note as done is kept, and hides the note of a batch that comes again.
-    NOTES: f"""(
-        microsecond Int64 CODEC(Delta, ZSTD),
-        mark Int64,
-        is_done UInt8,
-        written UInt64 CODEC(Delta, ZSTD),
-        due UInt64,
-        link_ids Array(Int64),
-        clicks Array(UInt32) COMMENT 'of each link in a batch',
-        hours Array(Int64) COMMENT 'or the hour of each link that is to be recounted',
-        INDEX by_is_done is_done TYPE minmax GRANULARITY 8
-    )
-    ENGINE = ReplacingMergeTree(is_done)
-    {_BY_PARTITION}
-    ORDER BY (microsecond, mark)
-    SETTINGS index_granularity = 256, {_DURABLE}
-    """,
-    SUMS: f"""(
-        number UInt64,
-        is_copied UInt8 COMMENT 'such a row only says that the links database has this sum',
-        needs_recount UInt8,
-        microseconds Array(Int64) COMMENT 'with marks, the keys of its notes',
-        marks Array(Int64)
-    )
-    ENGINE = ReplacingMergeTree
-    PARTITION BY intDiv(number, {PARTITION_SUMS})
-    ORDER BY (is_copied, number)
-    SETTINGS index_granularity = 64, non_replicated_deduplication_window = 1000, {_DURABLE}
-    """,
-    # In this table and the next, counts only ever rise, so the larger of two is the later one.
-    TALLIES: f"""(link_id Int64, day Int64, hour Int64, clicks UInt64)
-    ENGINE = ReplacingMergeTree(clicks)
-    ORDER BY (link_id, day, hour)
-    SETTINGS index_granularity = 512, {_DURABLE}
-    """,
-    TOTALS: f"""(
-        link_id Int64,
-        from_batches {_LARGEST},
-        from_tallies {_LARGEST},
-        last_sum {_LARGEST},
-        INDEX by_last_sum last_sum TYPE minmax GRANULARITY 1
-    )
-    ENGINE = AggregatingMergeTree
-    ORDER BY link_id
-    SETTINGS index_granularity = 256, {_DURABLE}
-    """,
-    MIRRORED_LINKS: f"""(
-        generation Int64,
-        domain_id Int32,
-        code String,
-        link_id Int64,
-        version UInt64,
-        labels Array(LowCardinality(String))
-    )
-    ENGINE = ReplacingMergeTree(version)
-    PARTITION BY generation
-    ORDER BY (domain_id, code)
-    SETTINGS {_DURABLE}
-    """,
-    ERASED_LINKS: f"""(
-        generation Int64,
-        link_id Int64,
-        sweeps UInt8,
-        due UInt64 COMMENT 'the second from which the next sweep is due'
-    )
-    ENGINE = ReplacingMergeTree(sweeps)
-    PARTITION BY generation
-    ORDER BY link_id
-    SETTINGS {_DURABLE}
-    """,
-    MIRROR_PROGRESS: f"""(
-        generation Int64,
-        reached SimpleAggregateFunction(max, Tuple(Int64, Float64)),
-        filled_to {_LARGEST},
-        erased_to {_LARGEST}
-    )
-    ENGINE = AggregatingMergeTree
-    PARTITION BY generation
-    ORDER BY generation
-    SETTINGS {_DURABLE}
-    """,
-}
 
 
 class ClickHouse:
@@ -335,6 +168,8 @@ class ClickHouse:
             if table not in present:
                 client.command(f"CREATE TABLE IF NOT EXISTS {table} {definition}")
                 self.made_tables.append(table)
+            elif table in LATER_COLUMNS:
+                _add_columns(client, table)
 
     def _bind(self, client: Client, is_bound: bool) -> None:
         """Bind the database to this installation, or raise `SetupError` if it is another's.
@@ -350,6 +185,17 @@ class ClickHouse:
                 f"ClickHouse at {self._url} holds the clicks of another links database; "
                 "check DATABASE_URL, or name an empty database in CLICKHOUSE_URL"
             )
+
+
+def _add_columns(client: Client, table: str) -> None:
+    present = {name for name, *_ in client.query(f"DESCRIBE TABLE {table}").result_rows}
+    additions = [
+        f"ADD COLUMN IF NOT EXISTS {name} {kind}"
+        for name, kind in LATER_COLUMNS[table].items()
+        if name not in present
+    ]
+    if additions:
+        client.command(f"ALTER TABLE {table} {', '.join(additions)}")
 
 
 def _external_table(columns: Mapping[str, Sequence[int]]) -> ExternalData:

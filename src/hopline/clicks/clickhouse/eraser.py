@@ -7,16 +7,17 @@ second time, when every such insert has ended or timed out. Reports leave the li
 
 from collections.abc import Collection, Sequence
 
-from hopline.clicks.clickhouse.database import (
+from hopline.clicks.clickhouse.database import QUERY_TIMEOUT, ClickHouse
+from hopline.clicks.clickhouse.tables import (
+    ARRIVALS,
     CLICKS,
+    CONVERSIONS,
     ERASED_LINKS,
     MIRRORED_LINKS,
     NO_LINK,
     NOTES,
-    QUERY_TIMEOUT,
     TALLIES,
     TOTALS,
-    ClickHouse,
 )
 from hopline.clicks.clickhouse.totals import Notes, Totals
 from hopline.core.clock import Clock
@@ -34,6 +35,12 @@ LINK_OF_ROW = f"if(link_id = {NO_LINK}, visitor, link_id)"
 _DUE = f"""
 SELECT DISTINCT link_id FROM {ERASED_LINKS} FINAL
 WHERE sweeps < {SWEEPS} AND due <= {{now:UInt64}} ORDER BY sweeps LIMIT {MAX_LINKS_IN_A_SWEEP}
+"""
+# The rows are replaced and not deleted, because they also lead to other links' clicks.
+_ARRIVALS_WITHOUT = f"""
+INSERT INTO {ARRIVALS} WITH {{ids}} AS erased
+SELECT number, delivery, first_hour, last_hour, arrayFilter(id -> NOT has(erased, id), link_ids)
+FROM {ARRIVALS} WHERE hasAny(link_ids, erased)
 """
 _NOTE_SWEEP = f"""
 INSERT INTO {ERASED_LINKS} SELECT generation, link_id, sweeps + 1, {{due}}
@@ -56,10 +63,15 @@ class ClickHouseEraser:
         ids = f"[{','.join(f'{each:d}' for each in link_ids)}]"
         self._delete(CLICKS, f"link_id IN {ids}")
         self._delete(CLICKS, f"link_id = {NO_LINK} AND visitor IN {ids}")
+        self._delete(CONVERSIONS, f"link_id IN {ids}")
         # A waiting note would bring a total back. One that is done loses its links when it merges.
         self._totals.add_up()
         for partition in self._server.partitions(NOTES, f"hasAny(link_ids, {ids})"):
             self._server.run(f"OPTIMIZE TABLE {NOTES} PARTITION {partition:d} FINAL")
+        if partitions := self._server.partitions(ARRIVALS, f"hasAny(link_ids, {ids})"):
+            self._server.run(_ARRIVALS_WITHOUT.format(ids=ids))
+        for partition in partitions:
+            self._server.run(f"OPTIMIZE TABLE {ARRIVALS} PARTITION {partition:d} FINAL")
         for table in (TALLIES, TOTALS):
             if self._server.rows(f"SELECT 1 FROM {table} WHERE link_id IN {ids} LIMIT 1"):
                 self._server.run(f"ALTER TABLE {table} DELETE WHERE link_id IN {ids}")

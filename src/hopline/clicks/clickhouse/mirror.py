@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 
 from hopline.changefeed.models import FeedPosition
-from hopline.clicks.clickhouse.database import (
+from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.eraser import refuse_clicks
+from hopline.clicks.clickhouse.tables import (
+    CONVERSIONS,
     ERASED_LINKS,
     MIRROR_PROGRESS,
     MIRRORED_LINKS,
-    ClickHouse,
 )
-from hopline.clicks.clickhouse.eraser import refuse_clicks
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
+from hopline.clicks.models.results import AMOUNT, StoredConversion
 
 _PROGRESS = f"""
-SELECT generation, max(reached), max(filled_to), max(erased_to) FROM {MIRROR_PROGRESS}
-GROUP BY generation ORDER BY generation DESC LIMIT 1
+SELECT generation, max(reached), max(filled_to), max(erased_to), max(converted_to)
+FROM {MIRROR_PROGRESS} GROUP BY generation ORDER BY generation DESC LIMIT 1
 """
 # In the order of the fields of `MirroredLink`.
 _COLUMNS = (
@@ -23,6 +25,16 @@ _COLUMNS = (
     "link_id Int64",
     "version UInt64",
     "labels Array(String)",
+)
+# In the order of the fields of `StoredConversion`.
+_CONVERSION_COLUMNS = (
+    "id Int64",
+    "link_id Int64",
+    "microsecond Int64",
+    "second Int64",
+    "currency String",
+    f"amount {AMOUNT.replace(' ', '')}",
+    "decimals UInt8",
 )
 
 
@@ -35,20 +47,19 @@ class ClickHouseMirror:
     def progress(self) -> MirrorProgress | None:
         if not (rows := self._server.rows(_PROGRESS)):
             return None
-        [(generation, reached, filled_to, erased_to)] = rows
-        return MirrorProgress(generation, FeedPosition(*reached), filled_to, erased_to)
+        [(generation, reached, *rest)] = rows
+        return MirrorProgress(generation, FeedPosition(*reached), *rest)
 
     def save(
         self,
         progress: MirrorProgress,
         links: Sequence[MirroredLink] = (),
         erased_ids: Sequence[int] = (),
+        conversions: Sequence[StoredConversion] = (),
     ) -> None:
-        generation, reached, filled_to, erased_to = progress
-        if links:
-            columns = dict(zip(_COLUMNS, map(list, zip(*links, strict=True)), strict=True))
-            columns["generation Int64"] = [generation] * len(links)
-            self._server.insert(MIRRORED_LINKS, columns)
+        generation, reached, filled_to, erased_to, converted_to = progress
+        self._insert(MIRRORED_LINKS, _COLUMNS, generation, links)
+        self._insert(CONVERSIONS, _CONVERSION_COLUMNS, generation, conversions)
         refuse_clicks(self._server, generation, erased_ids)
         self._server.insert(
             MIRROR_PROGRESS,
@@ -57,10 +68,18 @@ class ClickHouseMirror:
                 "reached Tuple(Int64,Float64)": [(reached.position, reached.made_at)],
                 "filled_to UInt64": [filled_to],
                 "erased_to UInt64": [erased_to],
+                "converted_to UInt64": [converted_to],
             },
         )
 
+    def _insert(
+        self, table: str, names: Sequence[str], generation: int, rows: Sequence[Sequence[object]]
+    ) -> None:
+        if rows:
+            columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+            self._server.insert(table, columns | {"generation Int64": [generation] * len(rows)})
+
     def drop_generations_before(self, generation: int) -> None:
-        for table in (MIRRORED_LINKS, ERASED_LINKS, MIRROR_PROGRESS):
+        for table in (MIRRORED_LINKS, ERASED_LINKS, CONVERSIONS, MIRROR_PROGRESS):
             for partition in self._server.partitions(table, f"generation < {generation:d}"):
                 self._server.run(f"ALTER TABLE {table} DROP PARTITION {partition:d}")

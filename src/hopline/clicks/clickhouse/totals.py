@@ -5,9 +5,9 @@ for notes every second, and adds them to the totals in numbered steps called sum
 
 1. It proposes the waiting notes as the next sum. The insert's token is the sum's number, so the
    first proposal is the only one.
-2. It adds the sum to the totals of the links that do not hold it yet, and marks its notes as done.
-   A total names the last sum that it holds, so any process can repeat or finish this step. No later
-   sum begins before it is finished.
+2. It adds the sum to the totals of the links that do not hold it yet, lists its notes for the feed,
+   and marks them as done. A total names the last sum that it holds, so any process can repeat or
+   finish this step. No later sum begins before it is finished.
 3. It writes the totals that have risen since the last time to the links database, each link once.
 
 Once a note has waited for a minute, every worker does steps 1 and 2. The backlog is thus at most a
@@ -30,21 +30,20 @@ from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
-from hopline.clicks.clickhouse.database import (
+from hopline.clicks.clickhouse.database import QUERY_TIMEOUT, ClickHouse, Columns
+from hopline.clicks.clickhouse.tables import (
+    ARRIVALS,
     CLICKS,
     IS_COPIED_SUMMARY,
     NOTES,
     PARTITION_SUMS,
-    QUERY_TIMEOUT,
     SUMS,
     TALLIES,
     TOTALS,
-    ClickHouse,
     ClickOrigin,
-    Columns,
 )
 from hopline.clicks.ports import TOTALS_PAGE, pages_of_totals, store_unavailable
-from hopline.core.clock import HOUR, MINUTE, Clock, microseconds
+from hopline.core.clock import HOUR, MICROSECONDS, MINUTE, Clock, microseconds
 
 OVERDUE_AFTER = MINUTE
 
@@ -66,9 +65,17 @@ WHERE is_copied = 0 AND number = {{number:UInt64}}
 
 # The notes of the sum `number`, each once.
 NOTES_OF_SUM = f"""(
-    SELECT link_ids, clicks, hours FROM {NOTES}
+    SELECT microsecond, mark, first_hour, link_ids, clicks, hours FROM {NOTES}
     WHERE (microsecond, mark) IN ({_KEYS_OF_SUM}) AND is_done = 0 LIMIT 1 BY microsecond, mark
 )"""
+
+_LIST_ARRIVALS = f"""
+INSERT INTO {ARRIVALS} SELECT {{number:UInt64}}, mark,
+    if(empty(hours), first_hour, arrayMin(hours)),
+    if(empty(hours), intDiv(microsecond, {HOUR * MICROSECONDS}), arrayMax(hours)),
+    arraySort(arrayDistinct(link_ids))
+FROM {NOTES_OF_SUM} WHERE notEmpty(link_ids)
+"""
 
 # The notes that are not done. This avoids FINAL, which would read every note that was ever done.
 _WAITING = f"""
@@ -169,6 +176,7 @@ class BatchNote(NamedTuple):
     microsecond: int  # the time of the batch's last click
     mark: int
     clicks: Mapping[int, int]  # people's clicks, by link id
+    first_hour: int  # of its first click, counted from 1970
 
 
 class WaitingNote(NamedTuple):
@@ -198,19 +206,22 @@ class Notes:
             contents: Columns = {
                 "link_ids Array(Int64)": [list(note.clicks) for note in notes],
                 "clicks Array(UInt32)": [list(note.clicks.values()) for note in notes],
+                "first_hour Int64": [note.first_hour for note in notes],
             }
             self._write(notes, contents)
 
     @contextmanager
-    def recounting(self, touched: Collection[LinkHour]) -> Iterator[None]:
+    def recounting(self, touched: Collection[LinkHour]) -> Iterator[int]:
         """Wrap an insert that may never be retried, and have the hours it touches recounted.
 
         A spare note is written first. It falls due later, in case the process dies in between.
+        Yields the mark that both notes have.
         """
-        spare = self._note_hours(touched, due=int(self._clock() + 2 * QUERY_TIMEOUT))
-        yield
+        spare = self._new_key()
+        self._note_hours(spare, touched, due=int(self._clock() + 2 * QUERY_TIMEOUT))
+        yield spare.mark
         if touched:
-            self._note_hours(touched, due=0)
+            self._note_hours(spare._replace(microsecond=spare.microsecond + 1), touched, due=0)
         self.finish([spare])
 
     def note_every_tallied_link(self) -> None:
@@ -231,7 +242,7 @@ class Notes:
 
     def finish(self, notes: Sequence[NoteKey]) -> None:
         """Mark notes as done."""
-        self._write(notes, {"is_done UInt8": [1] * len(notes)})
+        self._write(notes, dict.fromkeys(("is_done UInt8", "is_listed UInt8"), [1] * len(notes)))
 
     def forget(self, clicked_before: float, done_before: float) -> None:
         """Delete old notes that are done. Their batches would count again if they came again."""
@@ -246,14 +257,13 @@ class Notes:
                 f"ALTER TABLE {NOTES} DELETE IN PARTITION {partition:d} WHERE {is_old}"
             )
 
-    def _note_hours(self, touched: Collection[LinkHour], due: int) -> NoteKey:
+    def _note_hours(self, key: NoteKey, touched: Collection[LinkHour], due: int) -> None:
         contents: Columns = {
             "due UInt64": [due],
             "link_ids Array(Int64)": [[link_id for link_id, _ in touched]],
             "hours Array(Int64)": [[hour for _, hour in touched]],
         }
-        self._write([key := self._new_key()], contents)
-        return key
+        self._write([key], contents)
 
     def _new_key(self) -> NoteKey:
         return NoteKey(microseconds(self._clock()), secrets.randbits(62))
@@ -340,6 +350,7 @@ class Totals:
         if taken.needs_recount:
             recount_imports(self._server, number)
         self._server.run(_ADD_WITH_TALLIES if taken.needs_recount else _ADD, {"number": number})
+        self._server.run(_LIST_ARRIVALS, {"number": number})
         self._notes.finish(taken.notes)
 
     def _changed_totals(self, copied: int, after: int, limit: int) -> list[tuple[int, int]]:

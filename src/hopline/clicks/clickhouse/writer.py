@@ -17,18 +17,17 @@ from itertools import chain, compress
 from operator import attrgetter
 from typing import Any
 
-from hopline.clicks.clickhouse.database import (
+from hopline.clicks.clickhouse.database import MAX_ATOMIC_ROWS, ClickHouse, Columns
+from hopline.clicks.clickhouse.eraser import erased_among
+from hopline.clicks.clickhouse.feed import drop_arrivals, note_retention
+from hopline.clicks.clickhouse.tables import (
     CLICKS,
     IS_CLICK,
     IS_COUNTED,
     IS_SUMMARY,
-    MAX_ATOMIC_ROWS,
     NO_LINK,
-    ClickHouse,
     ClickOrigin,
-    Columns,
 )
-from hopline.clicks.clickhouse.eraser import erased_among
 from hopline.clicks.clickhouse.totals import BatchNote, LinkHour, Notes, Totals
 from hopline.clicks.models.batches import DictColumn, EnrichedBatch, UserAgent
 from hopline.clicks.models.reports import SUMMARY_TIME
@@ -84,6 +83,7 @@ _HOUR = HOUR * MICROSECONDS
 _TIME = "microsecond Int64"
 _LINK = "link_id Int64"
 _IS_PERSON = "clicks UInt32"
+_DELIVERY = "delivery Int64"
 
 _ALREADY_IMPORTED = f"""
 SELECT microsecond, mark FROM {CLICKS}
@@ -106,7 +106,11 @@ class ClickHouseClickStore:
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
         marks = list(chain.from_iterable(map(_marks, batches)))
-        columns, notes = _columns(batches, ClickOrigin.BATCH, marks), list(map(_note, batches))
+        notes = list(map(_note, batches))
+        deliveries: list[int] = []
+        for note, batch in zip(notes, batches, strict=True):
+            deliveries += [note.mark] * len(batch.times)
+        columns: Columns = {**_columns(batches, ClickOrigin.BATCH, marks), _DELIVERY: deliveries}
         # Marks and notes' keys come from the whole batch, so that they are the same in a retry.
         if erased := erased_among(self._server, columns[_LINK]):
             columns = _only(columns, [link_id not in erased for link_id in columns[_LINK]])
@@ -126,8 +130,8 @@ class ClickHouseClickStore:
         ]
         if any(is_new):
             new = _only(columns, is_new)
-            with self._notes.recounting(_touched_hours(new)):
-                self._server.insert(CLICKS, new)
+            with self._notes.recounting(_touched_hours(new)) as delivery:
+                self._server.insert(CLICKS, {**new, _DELIVERY: [delivery] * sum(is_new)})
         return sum(is_new)
 
     def copy_totals(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
@@ -149,10 +153,13 @@ class ClickHouseClickStore:
 
     def summarise(self, before: float) -> bool:
         end, now = int(before // DAY), self._clock()
+        self._totals.add_up()
+        note_retention(self._server, end)
         if summarise_step(self._server, end, now):
             return True
         erase_details(self._server, end)
         drop_stubs(self._server, end, self._forgettable_before)
+        drop_arrivals(self._server, end)
         first_day = first_day_with_batches(self._server, end)
         self._notes.forget(first_day * DAY, self._forgettable_before)
         return False
@@ -213,7 +220,8 @@ def _marks(batch: EnrichedBatch) -> range:
 def _note(batch: EnrichedBatch) -> BatchNote:
     are_people = batch.agents.map(lambda agent: not agent.is_bot).rows()
     clicks = Counter(compress(batch.link_ids, are_people))
-    return BatchNote(microseconds(max(batch.times)), _marks(batch).start, clicks)
+    first_hour = microseconds(min(batch.times)) // _HOUR
+    return BatchNote(microseconds(max(batch.times)), _marks(batch).start, clicks, first_hour)
 
 
 def _without(note: BatchNote, link_ids: Set[int]) -> BatchNote:
@@ -231,6 +239,22 @@ def _columns(
     agents = DictColumn.joined(batch.agents for batch in batches)
     agents = agents.map(lambda agent: _ANY_BOT if agent.is_bot else agent)
     places = DictColumn.joined(batch.places for batch in batches)
+    visits = DictColumn.joined(batch.visits for batch in batches)
+    utms = DictColumn.joined(batch.utms for batch in batches)
+    details: dict[str, DictColumn[Any]] = {
+        "country String": places.map(attrgetter("country")),
+        "region String": places.map(attrgetter("region")),
+        "city String": places.map(attrgetter("city")),
+        "browser String": agents.map(attrgetter("browser")),
+        "os String": agents.map(attrgetter("system")),
+        "device String": agents.map(attrgetter("device")),
+        "language String": visits.map(attrgetter("language")),
+        "trigger String": visits.map(attrgetter("trigger")),
+        "rule Int32": visits.map(attrgetter("rule")),
+        "utm_source String": utms.map(attrgetter("source")),
+        "utm_medium String": utms.map(attrgetter("medium")),
+        "utm_campaign String": utms.map(attrgetter("campaign")),
+    }
     return {
         _TIME: [microseconds(time) for batch in batches for time in batch.times],
         _LINK: list(chain.from_iterable(batch.link_ids for batch in batches)),
@@ -241,11 +265,8 @@ def _columns(
         "visitor Int64": array("q", b"".join(batch.visitors for batch in batches)).tolist(),
         "arm Int32": list(chain.from_iterable(batch.arms for batch in batches)),
         "referrer String": list(chain.from_iterable(batch.referrers.rows() for batch in batches)),
-        "country String": _decoded(places, attrgetter("country")),
-        "region String": _decoded(places, attrgetter("region")),
-        "browser String": _decoded(agents, attrgetter("browser")),
-        "os String": _decoded(agents, attrgetter("system")),
-        "device String": _decoded(agents, attrgetter("device")),
+        # The server fills in a column that is empty throughout, at far less cost.
+        **{name: list(column.rows()) for name, column in details.items() if any(column.values)},
     }
 
 

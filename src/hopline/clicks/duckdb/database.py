@@ -4,8 +4,8 @@ Every click is a row. Clicks arrive in the table `fresh`, and each million then 
 one run, ordered by link. DuckDB knows the lowest and the highest link id of each row group, so a
 report on a quiet link skips all but one stretch of each run.
 
-A click refers to its user agent, referrer and location by ids into the name tables `agents`,
-`referrers` and `places`. That halves the cost of storing it.
+A click refers to its details by ids into the name tables `agents`, `referrers`, `places`, `visits`
+and `utms`. That halves the cost of storing it.
 
 The other tables are:
 
@@ -13,8 +13,11 @@ The other tables are:
 - `totals`: each link's total, and the round that last raised it. Every insert is a round, with the
   next number.
 - `progress`: the last round that was stored, and the last whose totals the links database has.
+  It also has the last click's arrival number.
+- `epochs` and `retention`: what tells whether a cursor of the feed is still valid (see `feed`).
 - `batches` and `imported`: the keys by which repeated batches and imported clicks are recognised.
-- `mirrored_links`, `erased_links` and `mirror_progress`: the mirror (see `clicks.mirror`).
+- `mirrored_links`, `erased_links`, `conversions` and `mirror_progress`: the mirror (see
+  `clicks.mirror`).
 """
 
 import os
@@ -31,6 +34,7 @@ import duckdb
 
 from hopline.clicks.arrow import arrow_table
 from hopline.clicks.models.reports import Dimension
+from hopline.clicks.models.results import AMOUNT
 from hopline.clicks.ports import store_unavailable
 from hopline.core.errors import SetupError
 from hopline.storage.files import FileWatch
@@ -52,6 +56,9 @@ LABEL_SEPARATOR = "\x1f"
 MAX_REMEMBERED = 20_000
 
 Cursor = duckdb.DuckDBPyConnection
+
+# SQL for the random id of an epoch.
+NEW_EPOCH = "(hash(uuid()) >> 1)::BIGINT"
 
 # A new file is made in the oldest format, and is then converted like any other.
 _OLDEST_FORMAT = 2
@@ -77,9 +84,35 @@ CREATE TABLE imported (microsecond BIGINT, mark BIGINT);
 COMMIT;
 """
 
+# Writing a table again needs far less memory than updating each of its rows.
+_WIDEN = """
+CREATE TABLE widened AS SELECT *, 0 AS visit_id, 0 AS utm_id, 0 AS rule,
+    (SELECT arrival FROM numbered) + rowid + 1 AS arrival FROM {table};
+UPDATE numbered SET arrival = coalesce((SELECT max(arrival) FROM widened), arrival);
+DROP TABLE {table};
+ALTER TABLE widened RENAME TO {table};
+"""
+
 # The statements that lead to each later format.
-_CONVERSIONS = {
-    3: """
+_UPGRADES = {
+    3: f"""
+    DROP VIEW clicks;
+    CREATE TABLE numbered AS SELECT 0::BIGINT AS arrival;
+    {_WIDEN.format(table="sorted")}
+    {_WIDEN.format(table="fresh")}
+    CREATE VIEW clicks AS FROM fresh UNION ALL FROM sorted;
+    CREATE OR REPLACE TABLE progress AS
+        SELECT progress.*, arrival AS last_arrival FROM progress, numbered;
+    DROP TABLE numbered;
+    CREATE TABLE epochs AS SELECT {NEW_EPOCH} AS epoch, 0::BIGINT AS first_arrival;
+    CREATE TABLE retention AS SELECT 0::BIGINT AS summarised_to;
+    ALTER TABLE places ADD COLUMN city VARCHAR DEFAULT '';
+    CREATE TABLE visits AS SELECT 0 AS visit_id, '' AS language, '' AS trigger;
+    CREATE TABLE utms AS SELECT 0 AS utm_id, '' AS utm_source, '' AS utm_medium, '' AS utm_campaign;
+    CREATE TABLE conversions (
+        generation BIGINT, id BIGINT, link_id BIGINT, microsecond BIGINT, second BIGINT,
+        currency VARCHAR, amount {AMOUNT}, decimals INTEGER
+    );
     ALTER TABLE imported ADD COLUMN link_id BIGINT;
     CREATE TABLE mirrored_links (
         generation BIGINT, domain_id INTEGER, code VARCHAR, link_id BIGINT, version BIGINT,
@@ -87,7 +120,8 @@ _CONVERSIONS = {
     );
     CREATE TABLE erased_links (generation BIGINT, link_id BIGINT, is_swept BOOLEAN);
     CREATE TABLE mirror_progress (
-        generation BIGINT, position BIGINT, made_at DOUBLE, filled_to BIGINT, erased_to BIGINT
+        generation BIGINT, position BIGINT, made_at DOUBLE, filled_to BIGINT, erased_to BIGINT,
+        converted_to BIGINT
     );
     """,
 }
@@ -217,7 +251,7 @@ class DuckDbFile:
             if is_new := not database.sql("SHOW TABLES").fetchall():
                 database.execute(_SCHEMA)
             if (found := self._check_format(database)) < FORMAT:
-                steps = "".join(_CONVERSIONS[each + 1] for each in range(found, FORMAT))
+                steps = "".join(_UPGRADES[each + 1] for each in range(found, FORMAT))
                 database.execute(f"BEGIN; {steps} UPDATE progress SET format = {FORMAT}; COMMIT")
                 self.converted_from = None if is_new else found
         except BaseException:
@@ -263,8 +297,13 @@ class NameTable(NamedTuple):
 
 AGENTS = NameTable("agents", "agent_id", (Dimension.BROWSER, Dimension.OS, Dimension.DEVICE))
 REFERRERS = NameTable("referrers", "referrer_id", (Dimension.REFERRER,))
-PLACES = NameTable("places", "place_id", (Dimension.COUNTRY, Dimension.REGION))
-TABLES = (AGENTS, REFERRERS, PLACES)
+PLACES = NameTable("places", "place_id", (Dimension.COUNTRY, Dimension.REGION, Dimension.CITY))
+VISITS = NameTable("visits", "visit_id", (Dimension.LANGUAGE, Dimension.TRIGGER))
+UTMS = NameTable(
+    "utms", "utm_id", (Dimension.UTM_SOURCE, Dimension.UTM_MEDIUM, Dimension.UTM_CAMPAIGN)
+)
+TABLES = (AGENTS, REFERRERS, PLACES, VISITS, UTMS)
+NAME_JOINS = " ".join(f"JOIN {table.name} USING ({table.key})" for table in TABLES)
 TABLE_OF = {dimension: table for table in TABLES for dimension in table.dimensions}
 
 # One row of a name table, without its id.

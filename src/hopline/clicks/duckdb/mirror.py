@@ -8,6 +8,7 @@ from hopline.clicks.arrow import arrow_table
 from hopline.clicks.duckdb.database import LABEL_SEPARATOR, Cursor, DuckDbFile
 from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
+from hopline.clicks.models.results import AMOUNT, StoredConversion
 
 _MERGE_LINKS = """
 MERGE INTO mirrored_links AS old
@@ -20,16 +21,26 @@ WHEN NOT MATCHED THEN INSERT BY NAME
 
 _ADD_ERASED = "INSERT INTO erased_links SELECT ?, link_id, false FROM erased"
 
+# Another thread may have copied some of them, and a link may have been erased since they were read.
+_ADD_CONVERSIONS = f"""
+INSERT INTO conversions BY NAME
+SELECT $generation AS generation, * REPLACE (amount::{AMOUNT} AS amount) FROM new_conversions
+WHERE link_id NOT IN (SELECT link_id FROM erased_links) AND id > (
+    SELECT coalesce(max(converted_to), 0) FROM mirror_progress WHERE generation = $generation
+)
+"""
+
 _MERGE_PROGRESS = """
 MERGE INTO mirror_progress AS old
-USING (VALUES (?::BIGINT, ?::BIGINT, ?::DOUBLE, ?::BIGINT, ?::BIGINT))
-    AS new (generation, position, made_at, filled_to, erased_to)
+USING (VALUES (?::BIGINT, ?::BIGINT, ?::DOUBLE, ?::BIGINT, ?::BIGINT, ?::BIGINT))
+    AS new (generation, position, made_at, filled_to, erased_to, converted_to)
 ON old.generation = new.generation
 WHEN MATCHED THEN UPDATE SET
     position = greatest(old.position, new.position),
     made_at = if(new.position > old.position, new.made_at, old.made_at),
     filled_to = greatest(old.filled_to, new.filled_to),
-    erased_to = greatest(old.erased_to, new.erased_to)
+    erased_to = greatest(old.erased_to, new.erased_to),
+    converted_to = greatest(old.converted_to, new.converted_to)
 WHEN NOT MATCHED THEN INSERT BY NAME
 """
 
@@ -46,16 +57,17 @@ class DuckDbMirror:
             row = cursor.execute("FROM mirror_progress ORDER BY generation DESC LIMIT 1").fetchone()
         if row is None:
             return None
-        generation, position, made_at, filled_to, erased_to = row
-        return MirrorProgress(generation, FeedPosition(position, made_at), filled_to, erased_to)
+        generation, position, made_at, *rest = row
+        return MirrorProgress(generation, FeedPosition(position, made_at), *rest)
 
     def save(
         self,
         progress: MirrorProgress,
         links: Sequence[MirroredLink] = (),
         erased_ids: Sequence[int] = (),
+        conversions: Sequence[StoredConversion] = (),
     ) -> None:
-        generation, reached, filled_to, erased_to = progress
+        generation, reached, *rest = progress
         with self._store.writing() as cursor:
             if links:
                 _merge_links(cursor, generation, links)
@@ -63,14 +75,31 @@ class DuckDbMirror:
                 cursor.register("erased", arrow_table(link_id=array("q", erased_ids)))
                 cursor.execute(_ADD_ERASED, [generation])
                 self._store.forget_erased()
-            values = [generation, reached.position, reached.made_at, filled_to, erased_to]
+            if conversions:
+                _add_conversions(cursor, generation, conversions)
+            values = [generation, reached.position, reached.made_at, *rest]
             cursor.execute(_MERGE_PROGRESS, values)
 
     def drop_generations_before(self, generation: int) -> None:
         with self._store.writing() as cursor:
-            for table in ("mirrored_links", "erased_links", "mirror_progress"):
+            for table in ("mirrored_links", "erased_links", "conversions", "mirror_progress"):
                 cursor.execute(f"DELETE FROM {table} WHERE generation < ?", [generation])
             self._store.forget_erased()
+
+
+def _add_conversions(cursor: Cursor, generation: int, new: Sequence[StoredConversion]) -> None:
+    ids, link_ids, microseconds, seconds, currencies, amounts, decimals = zip(*new, strict=True)
+    table = arrow_table(
+        id=array("q", ids),
+        link_id=array("q", link_ids),
+        microsecond=array("q", microseconds),
+        second=array("q", seconds),
+        currency=currencies,
+        amount=[f"{amount:f}" for amount in amounts],
+        decimals=array("i", decimals),
+    )
+    cursor.register("new_conversions", table)
+    cursor.execute(_ADD_CONVERSIONS, {"generation": generation})
 
 
 def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink]) -> None:

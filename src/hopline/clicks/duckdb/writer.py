@@ -15,9 +15,12 @@ from hopline.clicks.arrow import Column, arrow_table
 from hopline.clicks.duckdb.database import (
     AGENTS,
     BOT,
+    NEW_EPOCH,
     PLACES,
     REFERRERS,
     TABLES,
+    UTMS,
+    VISITS,
     Cursor,
     DimensionIds,
     DuckDbFile,
@@ -36,8 +39,9 @@ _OFFERED = f"SELECT * EXCLUDE (time), (time * {MICROSECONDS})::BIGINT AS microse
 _NOT_IMPORTED = f"FROM ({_OFFERED}) ANTI JOIN imported USING (microsecond, mark)"
 
 _ADD = f"""
-INSERT INTO fresh BY NAME {{clicks}};
-UPDATE progress SET stored_round = stored_round + 1;
+INSERT INTO fresh BY NAME
+    SELECT *, {{last_arrival}} + row_number() OVER () AS arrival FROM ({{clicks}});
+UPDATE progress SET stored_round = stored_round + 1, last_arrival = {{last_arrival}} + {{offered}};
 MERGE INTO totals
 USING (
     SELECT link_id, count(*) AS clicks, (SELECT stored_round FROM progress) AS round
@@ -63,6 +67,10 @@ INSERT INTO summaries BY NAME
         count(DISTINCT visitor) FILTER (agent_id <> {BOT}) AS visitors,
         count(*) FILTER (agent_id = {BOT}) AS bots
     FROM clicks WHERE microsecond < {{end}} GROUP BY link_id ORDER BY link_id;
+UPDATE retention SET summarised_to = greatest(
+    summarised_to,
+    (SELECT max(arrival) FROM clicks WHERE microsecond < {{end}} AND agent_id <> {BOT})
+);
 DELETE FROM fresh WHERE microsecond < {{end}};
 DELETE FROM sorted WHERE microsecond < {{end}};
 """
@@ -81,6 +89,7 @@ class DuckDbClickStore:
         self._run_length = run_length
         self._dimension_ids = {table: DimensionIds(table) for table in TABLES}
         self._has_unused_names = False
+        self._last_arrival: int | None = None  # None until this object has begun an epoch
         self._erased: set[int] | None = None
         self._adding = threading.Lock()
         # Moving and deleting have their own lock, so that clicks can be added meanwhile.
@@ -93,9 +102,9 @@ class DuckDbClickStore:
             if new := _not_yet_stored(cursor, batches):
                 erased = self._erased_among(cursor, new)
                 kept = [batch.without(erased) for batch in new] if erased else new
-                if any(batch.times for batch in kept):
+                if offered := sum(len(batch.times) for batch in kept):
                     cursor.register("offered", arrow_table(**self._columns(cursor, kept)))
-                    cursor.execute(_ADD.format(clicks=_OFFERED))
+                    self._insert(cursor, _OFFERED, offered)
                 _record_batches(cursor, new, self._clock())
 
     def add_imported(self, batch: EnrichedBatch, marks: Sequence[int]) -> int:
@@ -106,12 +115,25 @@ class DuckDbClickStore:
                     return 0
             columns = self._columns(cursor, [batch])
             cursor.register("offered", arrow_table(mark=array("q", marks), **columns))
-            cursor.execute(_ADD.format(clicks=f"SELECT * EXCLUDE (mark) {_NOT_IMPORTED}"))
+            self._insert(cursor, f"SELECT * EXCLUDE (mark) {_NOT_IMPORTED}", len(marks))
             cursor.execute(
                 f"INSERT INTO imported SELECT microsecond, mark, link_id {_NOT_IMPORTED}"
             )
             [(added,)] = cursor.fetchall()
         return int(added)
+
+    def _insert(self, cursor: Cursor, clicks: str, offered: int) -> None:
+        """Store the rows of the query `clicks`, of which there are at most `offered`."""
+        if self._last_arrival is None:
+            [(last,)] = cursor.execute("SELECT last_arrival FROM progress").fetchall()
+            cursor.execute(f"INSERT INTO epochs VALUES ({NEW_EPOCH}, ?)", [last + 1])
+            self._last_arrival = last
+        cursor.execute(
+            _ADD.format(
+                clicks=clicks, last_arrival=f"{self._last_arrival}::BIGINT", offered=offered
+            )
+        )
+        self._last_arrival += offered
 
     def forget_erased(self) -> None:
         """Empty the cache of `erased_links`. Call this in the transaction that changes it."""
@@ -212,6 +234,7 @@ class DuckDbClickStore:
                 with self._file.transaction() as cursor:
                     yield cursor
             except BaseException:
+                self._last_arrival = None
                 for ids in self._dimension_ids.values():
                     ids.forget()
                 raise
@@ -220,11 +243,16 @@ class DuckDbClickStore:
         agents = DictColumn.joined(batch.agents for batch in batches)
         referrers = DictColumn.joined(batch.referrers for batch in batches)
         places = DictColumn.joined(batch.places for batch in batches)
+        visits = DictColumn.joined(batch.visits for batch in batches)
+        utms = DictColumn.joined(batch.utms for batch in batches)
         people = [agent[1:] for agent in agents.values if not agent.is_bot]
         next_person = iter(self._dimension_ids[AGENTS].ids_of(cursor, people)).__next__
         agent_ids = [BOT if agent.is_bot else next_person() for agent in agents.values]
         referrer_ids = self._dimension_ids[REFERRERS].ids_of(cursor, list(zip(referrers.values)))
-        place_ids = self._dimension_ids[PLACES].ids_of(cursor, [each[:2] for each in places.values])
+        place_ids = self._dimension_ids[PLACES].ids_of(cursor, places.values)
+        visit_names = [(visit.language, visit.trigger) for visit in visits.values]
+        visit_ids = self._dimension_ids[VISITS].ids_of(cursor, visit_names)
+        utm_ids = self._dimension_ids[UTMS].ids_of(cursor, utms.values)
         return {
             "time": _joined("d", (batch.times for batch in batches)),
             "link_id": _joined("q", (batch.link_ids for batch in batches)),
@@ -233,6 +261,9 @@ class DuckDbClickStore:
             "agent_id": _decoded(agent_ids, agents.indexes),
             "referrer_id": _decoded(referrer_ids, referrers.indexes),
             "place_id": _decoded(place_ids, places.indexes),
+            "visit_id": _decoded(visit_ids, visits.indexes),
+            "utm_id": _decoded(utm_ids, utms.indexes),
+            "rule": _decoded([visit.rule for visit in visits.values], visits.indexes),
         }
 
 
@@ -242,8 +273,8 @@ def _joined(kind: str, columns: Iterable[Sequence[Any]]) -> Column:
 
 def _decoded(ids: list[int], indexes: list[int]) -> Column:
     """Expand a dictionary-encoded column of ids into one id for each row."""
-    if len(ids) == 1:
-        return array("i", ids) * len(indexes)
+    if len(set(ids)) == 1:
+        return array("i", ids[:1]) * len(indexes)
     return array("i", list(DictColumn(ids, indexes).rows()))
 
 

@@ -7,5 +7,8 @@ The mirror has a row for each code, because the change feed names codes. When an
 code, its row replaces the earlier link's, which thereby leaves every selection. Of two rows for a
 code the one with the higher version stays, so any process can write any step at any time.
 
+The mirror also holds a copy of the conversions, which it reads in the order of their ids. They are
+joined to their clicks when a report is made, so it does not matter which of the two came first.
+
 A mirror that cannot follow the feed from its position begins a new generation, which starts empty.
 """

@@ -5,12 +5,14 @@ import secrets
 from array import array
 from collections.abc import Sequence
 
-from hopline.changefeed.models import Change
+from hopline.changefeed.models import Change, FeedPosition
 from hopline.changefeed.store import ChangeFeed
-from hopline.clicks.mirror.models import ALL_LINKS, MirroredLink, MirrorProgress
+from hopline.clicks.mirror.models import ALL_LINKS, MirroredLink, MirrorProgress, MirrorView
 from hopline.clicks.mirror.ports import MirrorStore
 from hopline.clicks.mirror.store import MirrorSource
+from hopline.clicks.ports import store_unavailable
 from hopline.core.clock import MINUTE, Clock
+from hopline.core.errors import UnavailableError
 from hopline.core.scheduler import SHORT_PAUSE
 
 log = logging.getLogger(__name__)
@@ -18,8 +20,12 @@ log = logging.getLogger(__name__)
 # The seconds between two steps when nothing is left. A report takes the last step by itself.
 INTERVAL = 2.0
 ROWS_IN_A_STEP = 10_000
+# The most steps of copying conversions that a report waits for.
+MAX_STEPS_FOR_A_REPORT = 20
 # A report that began on an old generation has ended after this time.
 OLD_GENERATION_RETENTION = 5 * MINUTE
+
+_NOT_BEGUN = MirrorProgress(0, FeedPosition(0, 0))
 
 
 class Mirror:
@@ -43,9 +49,10 @@ class Mirror:
         """Take one step of each kind, and return the seconds until the next. This is a job."""
         progress, is_current = self._follow()
         progress, has_all_erasures = self._record_next_erasures(progress)
+        progress, has_all_conversions = self._copy_next_conversions(progress)
         if not progress.is_filled:
             progress = self._fill(progress)
-        if not (is_current and has_all_erasures and progress.is_filled):
+        if not (is_current and has_all_erasures and has_all_conversions and progress.is_filled):
             return SHORT_PAUSE
         self._drop_old_generations(progress.generation)
         return INTERVAL
@@ -61,10 +68,24 @@ class Mirror:
 
         Returns the generation to read, or None if that would take more than one step.
         """
-        progress, is_current = self._follow()
-        if not progress.filled_to:
-            progress = self._fill(progress)  # one step is enough for a small installation
-        return progress.generation if is_current and progress.is_filled else None
+        progress, has_all_labels = self._catch_up()
+        return progress.generation if has_all_labels else None
+
+    def current_view(self) -> MirrorView:
+        """Do what `current_generation` does, and copy every conversion from before this call."""
+        try:
+            progress, has_all_labels = self._catch_up()
+            for _ in range(MAX_STEPS_FOR_A_REPORT):
+                progress, is_done = self._copy_next_conversions(progress)
+                if is_done:
+                    break
+        except UnavailableError:
+            # A click store on a full disk can still be read.
+            progress, has_all_labels = self._store.progress() or _NOT_BEGUN, False
+            is_done = not self._source.conversions_after(progress.converted_to, 1)
+        if not is_done:
+            raise store_unavailable()
+        return MirrorView(progress.generation, has_all_labels, progress.converted_to > 0)
 
     def unrecorded_erasures(self) -> Sequence[int]:
         """Return the ids of the erased links that the click store may not know of yet."""
@@ -73,6 +94,13 @@ class Mirror:
         progress = self._store.progress()
         erasures = self._source.erasures_after(progress.erased_to if progress else 0)
         return array("q", (erasure.link_id for erasure in erasures))
+
+    def _catch_up(self) -> tuple[MirrorProgress, bool]:
+        """Take one step. Return the progress, and whether every link's labels are now current."""
+        progress, is_current = self._follow()
+        if not progress.filled_to:
+            progress = self._fill(progress)  # one step is enough for a small installation
+        return progress, is_current and progress.is_filled
 
     def _follow(self) -> tuple[MirrorProgress, bool]:
         """Apply the next changes. Return the progress, and whether they were the last."""
@@ -121,6 +149,13 @@ class Mirror:
             progress = progress._replace(erased_to=erasures[-1].position)
             self._store.save(progress, erased_ids=[erasure.link_id for erasure in erasures])
         return progress, len(erasures) < ROWS_IN_A_STEP
+
+    def _copy_next_conversions(self, progress: MirrorProgress) -> tuple[MirrorProgress, bool]:
+        """Copy the next conversions. Return the progress, and whether they were the last."""
+        if conversions := self._source.conversions_after(progress.converted_to, ROWS_IN_A_STEP):
+            progress = progress._replace(converted_to=conversions[-1].id)
+            self._store.save(progress, conversions=conversions)
+        return progress, len(conversions) < ROWS_IN_A_STEP
 
     def _drop_old_generations(self, generation: int) -> None:
         if generation != self._generation:

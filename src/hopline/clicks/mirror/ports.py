@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
+from hopline.clicks.models.results import StoredConversion
 
 
 class MirrorStore(Protocol):
@@ -17,8 +18,9 @@ class MirrorStore(Protocol):
         progress: MirrorProgress,
         links: Sequence[MirroredLink] = (),
         erased_ids: Sequence[int] = (),
+        conversions: Sequence[StoredConversion] = (),
     ) -> None:
-        """Store links and erasures in a generation, and only then its progress.
+        """Store links, erasures and conversions in a generation, and only then its progress.
 
         No row and no field of the progress goes back to an older value. From now on, the clicks of
         `erased_ids` are in no answer, and new ones are not stored.

@@ -1,7 +1,8 @@
-"""Reads from the links database what the mirror needs: links' labels, and the erasures."""
+"""Reads from the links database what the mirror needs: labels, erasures and conversions."""
 
 from array import array
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -11,10 +12,11 @@ import sqlalchemy as sa
 from more_itertools import chunked
 
 from hopline.clicks.mirror.models import MirroredLink, labels_of
+from hopline.clicks.models.results import StoredConversion
 from hopline.links.models import Lifecycle, LinkKey, LinkQuery
 from hopline.links.store.search import ids_in
 from hopline.storage.database import Database
-from hopline.storage.schema import archived_links, erasures, links
+from hopline.storage.schema import archived_links, conversions, erasures, links
 
 _CODES_IN_A_QUERY = 1000
 
@@ -23,6 +25,7 @@ _LINKS = sa.select(
     *links.c["domain_id", "code", "id", "version", "standing", "owner_id", "team_id"],
     links.c.tags,
     archived_links.c.tags,
+    sa.func.coalesce(links.c.campaign_id, archived_links.c.campaign_id),
 ).outerjoin(archived_links, archived_links.c.id == links.c.id)
 _decode_tags = msgspec.json.Decoder(list[str]).decode
 
@@ -59,6 +62,14 @@ class MirrorSource:
         with self._database.reading() as connection:
             return connection.execute(later.limit(limit)).all()
 
+    def conversions_after(self, conversion_id: int, limit: int) -> list[StoredConversion]:
+        """Return the next conversions. Their ids rise in the order in which they are committed."""
+        columns = "id", "link_id", "click_microsecond", "created_at", "currency", "amount"
+        later = sa.select(*conversions.c[columns]).where(conversions.c.id > conversion_id)
+        with self._database.reading() as connection:
+            rows = connection.execute(later.order_by(conversions.c.id).limit(limit)).all()
+        return list(map(_conversion, rows))
+
     def last_erased_at(self) -> float:
         """Return the time of the latest erasure, or 0."""
         latest = sa.select(erasures.c.erased_at).order_by(erasures.c.position.desc()).limit(1)
@@ -70,10 +81,19 @@ class MirrorSource:
             return list(map(_mirrored, connection.execute(query).all()))
 
 
+def _conversion(row: Sequence[Any]) -> StoredConversion:
+    conversion_id, link_id, microsecond, created_at, currency, amount = row
+    money = currency or "", Decimal(amount or 0), len((amount or "").partition(".")[2])
+    return StoredConversion(conversion_id, link_id, microsecond, int(created_at), *money)
+
+
 def _mirrored(row: Sequence[Any]) -> MirroredLink:
-    domain_id, code, link_id, version, standing, owner_id, team_id, tags, archived_tags = row
+    domain_id, code, link_id, version, standing, owner_id, team_id = row[:7]
+    tags, archived_tags, campaign_id = row[7:]
     if standing == Lifecycle.DELETED:
         return MirroredLink(domain_id, code, link_id, version, [])
     tags = archived_tags if standing == Lifecycle.ARCHIVED else tags
-    labels = labels_of(owner_id, team_id, domain_id, _decode_tags(tags) if tags else ())
+    labels = labels_of(
+        owner_id, team_id, domain_id, _decode_tags(tags) if tags else (), campaign_id
+    )
     return MirroredLink(domain_id, code, link_id, version, labels)

@@ -27,6 +27,16 @@ class Dimension(StrEnum):
     BROWSER = "browser"
     OS = "os"
     DEVICE = "device"
+    CITY = "city"
+    LANGUAGE = "language"
+    TRIGGER = "trigger"
+    UTM_SOURCE = "utm_source"
+    UTM_MEDIUM = "utm_medium"
+    UTM_CAMPAIGN = "utm_campaign"
+
+
+# The click store keeps none of these for a bot.
+AGENT_DIMENSIONS = frozenset({Dimension.BROWSER, Dimension.OS, Dimension.DEVICE})
 
 
 class LabelFilter(NamedTuple):
@@ -48,6 +58,7 @@ class ClickFilter:
     labels: LabelFilter | None = None  # selects the links, in place of `link_ids`
     # A filter for all links leaves these out, besides the erased links that the store knows of.
     erased_ids: Sequence[int] = ()
+    rules: Sequence[int] = ()  # if there are any, one of the rules with these ids matched
 
     @property
     def is_one_link(self) -> bool:
@@ -72,6 +83,7 @@ class ClickReport:
     breakdowns: Mapping[Dimension, Mapping[str, int]]
     links: Mapping[int, int]  # by link id
     arms: Mapping[int, int]  # by variant id, in a report on one link
+    rules: Mapping[int, int]  # by rule id, in a report on one link
 
     @classmethod
     def of(
@@ -79,15 +91,18 @@ class ClickReport:
     ) -> "ClickReport":
         """Build a report from a store's grouped counts.
 
-        `groups` has an entry for each dimension, one for `step` and one for `part`. A part is a
+        `groups` has an entry for each dimension, and for `step`, `rule` and `part`. A part is a
         link or, in a report on one link, a variant.
         """
         breakdowns = {dimension: groups[dimension] for dimension in Dimension}
         if not click_filter.is_one_link:
-            return cls(counts, groups["step"], breakdowns, links=groups["part"], arms={})
+            return cls(counts, groups["step"], breakdowns, links=groups["part"], arms={}, rules={})
         links = dict.fromkeys(click_filter.link_ids or (), counts.clicks) if counts.clicks else {}
         arms = [(variant_id, clicks) for variant_id, clicks in groups["part"].items() if variant_id]
-        return cls(counts, groups["step"], breakdowns, links, dict(arms[:MAX_TOP]))
+        rules = [(rule_id, clicks) for rule_id, clicks in groups["rule"].items() if rule_id]
+        return cls(
+            counts, groups["step"], breakdowns, links, dict(arms[:MAX_TOP]), dict(rules[:MAX_TOP])
+        )
 
 
 class StoredClick(NamedTuple):
@@ -104,7 +119,16 @@ class StoredClick(NamedTuple):
     os: str
     device: str
     is_bot: bool
+    city: str = ""
+    language: str = ""
+    trigger: str = ""
+    utm_source: str = ""
+    utm_medium: str = ""
+    utm_campaign: str = ""
+    rule: int = 0
 
 
 # An SQL ordering. Ties are broken by all other fields, so that every store gives the same order.
 NEWEST_FIRST = f"microsecond DESC, {', '.join(StoredClick._fields[1:])}"
+# An SQL ordering of the clicks that one link has in one microsecond.
+DETAILS = ", ".join(["visitor", "arm", "rule", *Dimension])

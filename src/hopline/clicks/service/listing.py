@@ -1,4 +1,4 @@
-"""Lists individual clicks in pages, newest first."""
+"""Lists individual clicks in pages, newest first or in the order of their arrival."""
 
 import re
 from collections.abc import AsyncIterator, Sequence
@@ -51,6 +51,17 @@ class ClickPage:
     end: ClickCursor | None  # None on the last page
 
 
+@dataclass(frozen=True)
+class ArrivalPage:
+    """One page of the feed, with the links that its clicks belong to."""
+
+    clicks: Sequence[StoredClick]
+    links: dict[int, Link]  # by id; deleted links are left out
+    ids: Sequence[str]  # of each click
+    cursor: str  # continues after this page, even if it is the last so far
+    has_more: bool
+
+
 class ClickLister:
     """Lists the clicks that a caller may see.
 
@@ -80,6 +91,19 @@ class ClickLister:
                 # A link may be moved or erased during a long download.
                 click_filter, _ = await self._selector.resolve(caller, request)
             yield (page := await self._page(caller, click_filter, EXPORT_PAGE, page.end))
+
+    async def arrivals(
+        self, caller: Caller, request: StatsRequest, cursor: str | None, limit: int
+    ) -> ArrivalPage:
+        """Return the clicks that were stored after a cursor, or else the first that were stored.
+
+        Raises `StaleCursorError` if going on from the cursor would skip clicks.
+        """
+        head = await self._pages.run(self._reader.feed.head)
+        click_filter, _ = await self._selector.resolve(caller, request)
+        page = await self._pages.run(self._reader.feed.read, click_filter, cursor, head, limit)
+        links = await self._links_of(caller, page.clicks)
+        return ArrivalPage(page.clicks, links, page.ids, page.cursor, page.has_more)
 
     async def numbered(
         self, caller: Caller, request: StatsRequest, window: OffsetLimit, with_bots: bool

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from hopline.auth.models import Caller
 from hopline.clicks.live import MAX_LINKS
 from hopline.clicks.mirror.follower import Mirror
-from hopline.clicks.mirror.models import label_filter
+from hopline.clicks.mirror.models import MirrorView, label_filter
 from hopline.clicks.mirror.store import MirrorSource
 from hopline.clicks.models.reports import ClickFilter, Dimension
 from hopline.core.clock import MINUTE
@@ -27,7 +27,7 @@ class StatsRequest:
     """The clicks that a caller asks about.
 
     With `code`, they are those of one link. Otherwise they are those of all links that have the
-    tags, the domain and the team.
+    tags, the domain, the team and the campaign.
     """
 
     code: str | None = None
@@ -38,6 +38,8 @@ class StatsRequest:
     filters: Mapping[Dimension, str] = field(default_factory=dict)
     arm: str | None = None  # the target URL of a variant of the link's split
     team: str | None = None  # a team's id, or `personal`
+    campaign: str | None = None  # a campaign's id
+    rule: str | None = None  # the target URL of one or more of the link's rules
 
 
 class ClickSelector:
@@ -70,7 +72,14 @@ class ClickSelector:
         if request.arm and request.arm not in variant_ids:
             raise invalid_field("arm", "is not a target of this link's split")
         variant_id = variant_ids.get(request.arm or "")
-        return ClickFilter([link.id], start, end, request.filters, variant_id), link
+        rules = [rule.rule_id for rule in link.options.rules if rule.url == request.rule]
+        if request.rule and not rules:
+            raise invalid_field("rule", "is not a target of this link's rules")
+        return ClickFilter([link.id], start, end, request.filters, variant_id, rules=rules), link
+
+    async def mirror_view(self) -> MirrorView:
+        """Bring the mirror's tags and conversions up to date, and return where to read them."""
+        return await self._selections.run(self._mirror.current_view)
 
     async def visible_to(self, caller: Caller) -> ClickFilter:
         """Return the filter for all clicks that the caller may see."""
@@ -83,28 +92,36 @@ class ClickSelector:
 
         They know only the clicks of each link and of all links, so a few links are named by id.
         """
-        if request.filters or request.arm:
+        if request.filters or request.arm or request.rule:
             return None
         if request.code is not None:
             return (await self.resolve(caller, request))[0]
-        query = await self._links.selection(caller, request.tags, request.domain, request.team)
-        if query != LinkQuery():
+        if (query := await self._query(caller, request)) != LinkQuery():
             link_ids = await asyncio.to_thread(self._source.ids_in, query, MAX_LINKS + 1)
             return ClickFilter(link_ids) if len(link_ids) <= MAX_LINKS else None
         # The sum of all links holds an erased link's clicks, and an edge's clock may be ahead.
         erased_at = await asyncio.to_thread(self._source.last_erased_at)
         return ClickFilter() if erased_at < start - MINUTE else None
 
+    async def _query(self, caller: Caller, request: StatsRequest) -> LinkQuery:
+        return await self._links.selection(
+            caller, request.tags, request.domain, request.team, request.campaign
+        )
+
     async def _many_links(self, caller: Caller, request: StatsRequest) -> ClickFilter:
-        query = await self._links.selection(caller, request.tags, request.domain, request.team)
+        if (query := await self._query(caller, request)) == LinkQuery():
+            return await asyncio.to_thread(self.filter_for, query)
+        return await self._selections.run(self.filter_for, query)
+
+    def filter_for(self, query: LinkQuery) -> ClickFilter:
+        """Return the filter for the clicks on a query's links. Does blocking I/O.
+
+        It selects by labels. Only while the mirror cannot answer are the links' ids read instead.
+        """
         if query == LinkQuery():
-            return ClickFilter(erased_ids=await asyncio.to_thread(self._mirror.unrecorded_erasures))
+            return ClickFilter(erased_ids=self._mirror.unrecorded_erasures())
         if query.scope.is_empty:
             return ClickFilter(link_ids=())
-        return await self._selections.run(self._narrowed, query)
-
-    def _narrowed(self, query: LinkQuery) -> ClickFilter:
-        """Select by labels. Only while the mirror cannot answer are the links' ids read instead."""
         # A click store on a full disk can still be read.
         with suppress(UnavailableError):
             if generation := self._mirror.current_generation():

@@ -1,20 +1,22 @@
 """ClickHouse as the target of a copy, perhaps while workers store clicks of their own in it."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from hopline.clicks.clickhouse import totals
-from hopline.clicks.clickhouse.database import (
+from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.eraser import LINK_OF_ROW, refuse_clicks
+from hopline.clicks.clickhouse.feed import note_copy
+from hopline.clicks.clickhouse.tables import (
     CLICKS,
     ERASED_LINKS,
     IS_CLICK,
     IS_COPIED_SUMMARY,
     NO_LINK,
     PARTITION_DAYS,
-    ClickHouse,
     ClickOrigin,
 )
-from hopline.clicks.clickhouse.eraser import LINK_OF_ROW, refuse_clicks
 from hopline.clicks.clickhouse.totals import Notes
 from hopline.core.clock import Clock
 from hopline.ops.copy.models import (
@@ -37,7 +39,7 @@ _IS_COPIED = (
     f"(origin = {ClickOrigin.COPY} OR {IS_COPIED_SUMMARY} "
     f"OR origin = {ClickOrigin.IMPORT} AND link_id = {NO_LINK})"
 )
-_TYPES = dict.fromkeys(("clicks", "bots", "visitors"), "UInt32") | {"arm": "Int32"}
+_TYPES = dict.fromkeys(("clicks", "bots", "visitors"), "UInt32") | {"arm": "Int32", "rule": "Int32"}
 _COLUMNS = [
     f"{name} {_TYPES.get(name, 'String' if kind is str else 'Int64')}"
     for name, kind in CopiedRow.__annotations__.items()
@@ -65,6 +67,7 @@ class ClickHouseClickTarget:
 
     def __init__(self, server: ClickHouse, clock: Clock) -> None:
         self._server = server
+        self._clock = clock
         self._notes = Notes(server, clock)
 
     def add_erased_links(self, link_ids: Sequence[int]) -> set[int]:
@@ -98,12 +101,20 @@ class ClickHouseClickTarget:
         columns["summarised_at UInt64"] = [int(part.kind is not CopiedKind.CLICK)] * len(page)
         # A table that deduplicates inserts, as replicated ones do, remembers a page even after
         # `clear` has deleted it. With a new token it takes the same rows again.
-        self._server.insert(CLICKS, columns, token=uuid.uuid4().hex)
+        with self._ending_cursors():
+            self._server.insert(CLICKS, columns, token=uuid.uuid4().hex)
 
     def recount(self) -> None:
         for partition in self._partitions():
             totals.recount_copies(self._server, partition)
         self._notes.note_every_tallied_link()
+
+    @contextmanager
+    def _ending_cursors(self) -> Iterator[None]:
+        """Make the feed's cursors stale after an insert, and before it in case the process dies."""
+        note_copy(self._server, self._clock())
+        yield
+        note_copy(self._server, self._clock())
 
     def _partitions(self) -> list[int]:
         return self._server.partitions(CLICKS, _IS_COPIED)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import msgspec
 
 from hopline.clicks.arrow import arrow_table
-from hopline.clicks.duckdb.database import BOT, TABLES, Cursor, DuckDbFile
+from hopline.clicks.duckdb.database import BOT, NAME_JOINS, Cursor, DuckDbFile
 from hopline.clicks.models.batches import Batch, Delivery
 from hopline.clicks.models.reports import Dimension
 from hopline.core.clock import DAY, MICROSECONDS
@@ -24,8 +24,7 @@ from hopline.ops.copy.models import (
 PAGE_ROWS = 50_000
 
 _DAY = DAY * MICROSECONDS
-_NO_DETAILS = ", ".join(["0 AS arm", *(f"'' AS {dimension}" for dimension in Dimension)])
-_JOINS = " ".join(f"JOIN {table.name} USING ({table.key})" for table in TABLES)
+_NO_DETAILS = ", ".join(["0 AS arm, 0 AS rule", *(f"'' AS {dimension}" for dimension in Dimension)])
 
 _ROWS = {
     CopiedKind.SUMMARY: f"SELECT *, 0 AS visitor, {_NO_DETAILS} FROM summaries",
@@ -33,7 +32,7 @@ _ROWS = {
     CopiedKind.IMPORT_MARK: "SELECT microsecond, mark, 0 AS link_id, 0 AS clicks, 0 AS bots, "
     f"0 AS visitors, coalesce(imported.link_id, 0) AS visitor, {_NO_DETAILS} FROM imported",
     CopiedKind.CLICK: f"SELECT *, (agent_id <> {BOT})::INTEGER AS clicks, "
-    f"(agent_id = {BOT})::INTEGER AS bots, 0 AS visitors FROM clicks {_JOINS}",
+    f"(agent_id = {BOT})::INTEGER AS bots, 0 AS visitors FROM clicks {NAME_JOINS}",
 }
 
 # Clicks and summaries have no key here. Their order gives each the same mark in every run.

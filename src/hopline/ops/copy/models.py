@@ -76,6 +76,13 @@ class CopiedRow(NamedTuple):
     browser: str
     os: str
     device: str
+    city: str = ""
+    language: str = ""
+    trigger: str = ""
+    utm_source: str = ""
+    utm_medium: str = ""
+    utm_campaign: str = ""
+    rule: int = 0
 
 
 # The fields of a `CopiedRow` that are left when a click is summarised, and all that are compared.
