@@ -22,6 +22,8 @@ LINKS = {
     "cached": {"cache_seconds": 60},
     "routed": {"rules": [{"when": {"language": ["de"]}, "url": f"{E}/de"}]},
     "split": {"split": [{"url": f"{E}/arm", "weight": 1}]},
+    "tracks": {"track_conversions": True},
+    "tracks-off": {"track_conversions": True, "enabled": False},
     "blocked": {"url": "https://bad.example/"},
 }
 VISITS = [
@@ -48,9 +50,13 @@ async def test_the_fast_path_changes_no_answer_and_no_click(edge, api):
             for path, method, headers in VISITS:
                 answers.append(await edge.visit(path.format(code), method, **headers))
                 del answers[-1].headers["date"]
+                if location := answers[-1].location:
+                    answers[-1].headers["location"] = re.sub(r"(hl_click=).{40}", r"\1", location)
                 answers[-1].body = re.sub(rb'name="nonce" value="\w+"', b"", answers[-1].body)
         await edge.recorded()
-        return answers, Batch.decode(edge.batches.pop())
+        clicks = Batch.decode(edge.batches.pop())
+        # The clock stands still, so each click with an id is moved to the next free microsecond.
+        return answers, replace(clicks, times=[round(time, 2) for time in clicks.times])
 
     def noted_fast_path(visit):
         if head := fast_path(visit):
@@ -71,4 +77,6 @@ async def test_the_fast_path_changes_no_answer_and_no_click(edge, api):
     assert answers == expected
     assert replace(other_clicks, id=clicks.id) == clicks
     queries = ("", "?from=sms", "?hl_qr=1")
-    assert taken == [f"/s/{code}{query}" for code in ("plain", "moved") for query in queries]
+    assert taken == [
+        f"/s/{code}{query}" for code in ("plain", "moved", "tracks") for query in queries
+    ]

@@ -49,6 +49,7 @@ class RedirectPolicy(msgspec.Struct, frozen=True, gc=False):
     cache_seconds: int = 0
     routing: Routing | None = None
     is_plain: bool = False  # every visitor simply gets the redirect, so the fast path may answer
+    only_tracks: bool = False  # the same, except that the redirect gets a click id
     size: int = 0  # bytes charged to the cache, or 0 for a policy that many links share
 
 
@@ -129,7 +130,7 @@ def _build_policy(row: RedirectPolicyRow) -> RedirectPolicy:
     routing = Routing(decode_rules(row.rules), decode_split(row.split)) if has_routes else None
     is_common = not (routing or row.starts_at or row.password_hash or row.cache_seconds)
     has_limit = row.is_used_up is not None
-    target_varies = row.forward_query or row.track_conversions
+    is_simple = is_common and bool(row.enabled) and not (has_limit or row.forward_query)
     return RedirectPolicy(
         status=row.status,
         has_custom_code=row.origin == CodeOrigin.CUSTOM,
@@ -141,7 +142,8 @@ def _build_policy(row: RedirectPolicyRow) -> RedirectPolicy:
         tracks_conversions=bool(row.track_conversions),
         cache_seconds=row.cache_seconds,
         routing=routing,
-        is_plain=is_common and bool(row.enabled) and not (has_limit or target_varies),
+        is_plain=is_simple and not row.track_conversions,
+        only_tracks=is_simple and bool(row.track_conversions),
         size=0 if is_common else _POLICY_BYTES + (routing.size if routing else 0),
     )
 

@@ -4,7 +4,8 @@ The fast path does only four things:
 
 1. It looks up the link's key in memory.
 2. It reads the blocklist's stamp, to see that the link has passed the current blocklist.
-3. It records the click, and returns the head of the redirect.
+3. It records the click, and returns the head of the redirect. That has a click id if tracking
+   conversions is the link's only option.
 4. In any doubt it returns None instead, with the request untouched and no click recorded. The
    connection then falls back to `Router.answer`.
 
@@ -18,7 +19,7 @@ from typing import Protocol
 
 from hopline.cache.models import CachedLink
 from hopline.core.clock import Clock
-from hopline.edge.http.messages import FastPath, Request
+from hopline.edge.http.messages import FastPath, Request, Response
 from hopline.edge.redirect import UNCACHED_HEADS
 from hopline.links.models import LinkKey
 
@@ -38,13 +39,14 @@ def build_fast_path(
     blocklist: BlocklistStamp,
     cdn_link_ids: Container[int],
     record_click: Callable[[Request, CachedLink, float], None],
+    follow: Callable[[Request, CachedLink, float], Response],
     clock: Clock,
 ) -> FastPath:
     """Return the fast path, which reaches the rest of the edge only through these arguments.
 
     `domain_ids` maps the Host headers seen so far to their domains. `cdn_link_ids` has the hot
     links that a CDN may cache, whose redirects need other headers. Their owners update both in
-    place. `look_up` and `record_click` take the current time, and neither may wait.
+    place. `look_up`, `record_click` and `follow` take the current time, and none may wait.
     """
     root = base_path + "/"
 
@@ -56,14 +58,10 @@ def build_fast_path(
         if domain_id is None or request.method != b"GET" or "purpose" in headers:
             return None
         link = look_up((domain_id, request.target.removeprefix(root).partition("?")[0]), now)
-        if (
-            link is None
-            or not link.policy.is_plain
-            or now >= link.expires_at
-            or link.stamp != blocklist.stamp
-            or link.link_id in cdn_link_ids
-        ):
+        if link is None or now >= link.expires_at or link.stamp != blocklist.stamp:
             return None
+        if not link.policy.is_plain or link.link_id in cdn_link_ids:
+            return follow(request, link, now).head if link.policy.only_tracks else None
         record_click(request, link, now)
         return UNCACHED_HEADS[link.policy.status] + link.url
 

@@ -193,6 +193,7 @@ def build_edge(
             blocklist=blocklists,
             cdn_link_ids=cdn_until,
             record_click=redirector.record_click,
+            follow=redirector.follow,
             clock=clock,
         )
     collectors: list[Source] = [
