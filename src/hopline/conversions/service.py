@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hopline.auth.models import Caller, Permission
 from hopline.conversions.click_ids import ClickIds
-from hopline.conversions.models import Conversion, ConversionRequest, check_conversion
+from hopline.conversions.models import Conversion, ConversionRequest, check_conversion, view
 from hopline.conversions.store import ConversionStore
 from hopline.core.clock import Clock
 from hopline.core.concurrency import in_thread, retried
@@ -76,6 +76,8 @@ class ConversionService:
             if earlier := tables.find_repeated(conversion.external_id, link):
                 return Recorded(*earlier, is_new=False)
             conversion = tables.conversions.add(conversion)
+            data = view(conversion, link, registry)
+            tables.outbox.add_conversion(link, data, conversion.created_at)
         return Recorded(conversion, link, is_new=True)
 
 

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from hopline.conversions.models import Conversion
 from hopline.links.models import Link
 from hopline.links.store.lookups import WITH_CLICKS, find_by_ids, find_in_trash
+from hopline.links.store.outbox import Outbox
 from hopline.links.store.rows import from_row
 from hopline.storage.database import Database
 from hopline.storage.repository import Store, Table
@@ -21,6 +22,7 @@ class ConversionTables:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self.conversions = Table(connection, conversions, Conversion)
+        self.outbox = Outbox(connection)
 
     def link(self, link_id: int) -> Link | None:
         """Return the link with this id, even if it is archived, but not if it is deleted."""
