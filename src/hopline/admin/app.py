@@ -17,6 +17,7 @@ import hopline.accounts.api.roles
 import hopline.accounts.api.users
 import hopline.audit.api
 import hopline.backups.api
+import hopline.campaigns.api
 import hopline.clicks.api.clicks
 import hopline.clicks.api.stats
 import hopline.conversions.api
@@ -49,6 +50,7 @@ API_ROUTERS = [
     hopline.clicks.api.stats.router,
     hopline.clicks.api.clicks.router,
     hopline.conversions.api.router,
+    hopline.campaigns.api.router,
     hopline.hot.api.router,
     hopline.domains.api.router,
     hopline.safety.api.blocks.router,
@@ -119,7 +121,7 @@ def create_app(
         proxies=proxies,
         open_paths={OPENAPI, *probes},
         public_paths={hopline.links.api.PATH} if is_public else set(),
-        upload_paths={API + hopline.transfers.api.IMPORTS},
+        upload_paths={API + hopline.transfers.api.IMPORTS, API + hopline.campaigns.api.CAMPAIGNS},
         timeout=request_timeout,
     )
     app.add_middleware(EscapedSlashMiddleware)

@@ -16,6 +16,7 @@ router = APIRouter(tags=["audit"])
 
 Kind = Literal[
     "link",
+    "campaign",
     "domain",
     "block",
     "report",

@@ -17,6 +17,7 @@ from typer import completion as typer_completion
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from hopline.cli import (
+    campaigns,
     clicks,
     conversions,
     keys,
@@ -117,6 +118,7 @@ app.command(rich_help_panel=LINKS)(trash.delete)
 app.command(rich_help_panel=LINKS)(trash.undelete)
 app.command(cls=FilteringCommand, rich_help_panel=LINKS)(clicks.stats)
 app.command(rich_help_panel=LINKS)(qr.qr)
+app.add_typer(campaigns.app, name="campaign", rich_help_panel=LINKS)
 app.add_typer(conversions.app, name="conversion", rich_help_panel=LINKS)
 app.add_typer(tags.app, name="tag", rich_help_panel=LINKS)
 app.command(rich_help_panel=SERVERS)(servers.serve)

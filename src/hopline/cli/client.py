@@ -153,7 +153,8 @@ def _in_process(settings: Settings) -> Iterator[Send]:
 
         def send(request: httpx.Request) -> httpx.Response:
             nonlocal has_erased
-            if request.url.path.endswith(("/stats", "/clicks")):
+            is_campaign = request.method == "GET" and "/campaigns/" in request.url.path
+            if is_campaign or request.url.path.endswith(("/stats", "/clicks")):
                 run_worker_once()
             elif request.url.path.endswith("/backups"):
                 admin.worker.require_clicks()

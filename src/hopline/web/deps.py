@@ -17,6 +17,10 @@ from hopline.accounts.service.users import UserService
 from hopline.audit.service import AuditService
 from hopline.auth.models import Caller
 from hopline.backups.service import BackupService
+from hopline.campaigns.service.campaigns import CampaignService
+from hopline.campaigns.service.creating import CampaignCreator
+from hopline.campaigns.service.downloads import SheetService
+from hopline.campaigns.service.drafting import Drafter
 from hopline.clicks.service.importing import ClickImporter
 from hopline.clicks.service.listing import ClickLister
 from hopline.clicks.service.stats import StatsService
@@ -70,6 +74,10 @@ class Services:
     tags: TagService
     link_importer: LinkImporter
     link_exporter: LinkExporter
+    campaigns: CampaignService
+    campaign_creator: CampaignCreator
+    campaign_drafter: Drafter
+    sheets: SheetService
     hot: HotService
     domains: DomainService
     blocks: BlockService

@@ -61,6 +61,7 @@ from hopline.teams.service.teams import TeamService
 from hopline.web.deps import Services
 from hopline.wiring.backends import Backends, hot_rules, open_backends
 from hopline.wiring.backups import build_snapshots
+from hopline.wiring.campaigns import campaign_services
 from hopline.wiring.child import SUPERVISOR_ID, ChildConfig
 from hopline.wiring.clicks import build_selector
 from hopline.wiring.conversions import conversion_service
@@ -169,6 +170,10 @@ def _services(
     rules, mailer = sign_in_rules(settings), Mailer(settings.smtp_url, settings.mail_from)
     # Sign-ins have a hashing thread of their own, so that a flood of them delays no new password.
     new_passwords = Passwords()
+    stats = StatsService(
+        clicks.reader, backends.clicks.live, selector, links.reader, has_locations, clock
+    )
+    campaigns = campaign_services(settings, backends.database, links, stats, clock)
     return Services(
         authenticator=Authenticator(
             accounts, [folder.read_token(), admin_key], clock, rules.requires_two_factor
@@ -196,19 +201,21 @@ def _services(
         link_reader=links.reader,
         link_editor=links.editor,
         trash=TrashService(backends.links, links.reader, settings.trash_retention, clock),
-        hand_overs=HandOverService(backends.links, clock),
+        hand_overs=HandOverService(backends.links, clock, [campaigns.hand_over]),
         shlink_lists=links.browser,
         existing_links=links.finder,
         tags=links.tags,
         link_importer=links.importer,
         link_exporter=links.exporter,
+        campaigns=campaigns.manager,
+        campaign_creator=campaigns.creator,
+        campaign_drafter=campaigns.drafter,
+        sheets=campaigns.sheets,
         hot=HotService(backends.hot, links.reader, hot_rules(settings), clock),
         domains=links.domains,
         blocks=BlockService(backends.safety, clock),
         reports=ReportService(backends.safety, backends.links, links.editor, clock),
-        stats=StatsService(
-            clicks.reader, backends.clicks.live, selector, links.reader, has_locations, clock
-        ),
+        stats=stats,
         click_lister=ClickLister(clicks.reader, selector, links.reader),
         visits=ShlinkVisitTotals(clicks.reader, selector, links.reader, links.browser),
         click_importer=ClickImporter(

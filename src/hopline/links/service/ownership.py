@@ -1,6 +1,8 @@
 """Moves links between owners and teams: one link in an edit, or all of a user's in a hand-over."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -117,11 +119,22 @@ class Heir:
         )
 
 
+class Belongings(Protocol):
+    """What a user owns besides links, such as campaigns. Both methods do blocking I/O."""
+
+    def has_any(self, user_id: int) -> bool: ...
+
+    def hand_over(self, caller: Caller, user_id: int, heir: Heir) -> None: ...
+
+
 class HandOverService:
     """Gives all links of a user, who may be disabled or deleted, to another user or to a team."""
 
-    def __init__(self, store: LinkStore, clock: Clock) -> None:
+    def __init__(
+        self, store: LinkStore, clock: Clock, belongings: Sequence[Belongings] = ()
+    ) -> None:
         self._store = store
+        self._belongings = belongings
         self._clock = clock
 
     @in_thread
@@ -138,7 +151,7 @@ class HandOverService:
                 raise NotFoundError("No user has this id.")
             if heir.owner_id == int(user_id):
                 raise invalid_field("owner", "must be another user")
-            _require_heir(transaction.owners, heir)
+            require_heir(transaction.owners, heir)
         return heir
 
     async def hand_over(
@@ -149,6 +162,9 @@ class HandOverService:
         It takes many commits, so that others can write meanwhile. A repeat moves what is left.
         """
         heir = await self.check(caller, user_id, owner, team)
+        # Campaigns go first, so that one which is running adds no link after the last round.
+        for each in self._belongings:
+            await in_thread(each.hand_over)(caller, int(user_id), heir)
         moved = 0
         # A link that changes its lifecycle meanwhile may be passed over, hence the further rounds.
         while in_this_round := await self._move_all(caller, int(user_id), heir):
@@ -157,10 +173,11 @@ class HandOverService:
 
     @in_thread
     def has_links(self, caller: Caller, user_id: int) -> bool:
-        """Return whether a hand-over would find any link, so that a page can offer one."""
+        """Return whether a hand-over would find anything, so that a page can offer one."""
         caller.require_all(TO_EDIT_ALL_LINKS, "hand over a user's links")
         queries = (LinkQuery(limit=1, owner_id=user_id, lifecycle=each) for each in Lifecycle)
-        return any(self._store.select(query).links for query in queries)
+        has_others = any(each.has_any(user_id) for each in self._belongings)
+        return has_others or any(self._store.select(query).links for query in queries)
 
     async def _move_all(self, caller: Caller, user_id: int, heir: Heir) -> int:
         wanted = (
@@ -188,7 +205,7 @@ class HandOverService:
         if not page.links:
             return 0, page.next_cursor
         with transaction_of(self._store, caller) as transaction:
-            _require_heir(transaction.owners, heir)
+            require_heir(transaction.owners, heir)
             # The worker locks totals in the order of the links' ids. Any other could deadlock.
             in_order = sorted(page.links, key=lambda link: link.id)
             moved = sum(self._move(transaction, caller, user_id, heir, seen) for seen in in_order)
@@ -215,7 +232,8 @@ class HandOverService:
         return True
 
 
-def _require_heir(owners: Owners, heir: Heir) -> None:
+def require_heir(owners: Owners, heir: Heir) -> None:
+    """Refuse an heir who has been disabled, or a team that has been deleted."""
     if heir.owner_id is not None and not owners.is_enabled(heir.owner_id):
         raise _no_such_owner()
     if heir.team_id is not None and not owners.teams_among([heir.team_id]):

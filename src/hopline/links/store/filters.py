@@ -138,10 +138,18 @@ def is_tag(label: sa.ColumnElement[str], text: str) -> Condition:
     return has_prefix & tag.contains(fold(text), **_LITERALLY) if text else has_prefix
 
 
+def owned_within(scope: Scope, table: sa.Table) -> Condition:
+    """Return the condition that a row's own `owner_id` and `team_id` put it in a scope."""
+    if scope.is_everyone:
+        return sa.true()
+    is_owners = sa.or_(sa.false(), *(table.c.owner_id == each for each in scope.owners))
+    return (table.c.team_id.is_(None) & is_owners) | table.c.team_id.in_(scope.teams)
+
+
 def _scope_sql(scope: Scope, table: sa.Table) -> tuple[list[LabelChoice], list[Condition]]:
     """Return the labels that a link in the scope has, and the conditions that its row meets.
 
-    This is the only place where a `Scope` becomes SQL.
+    Only here and in `owned_within` does a `Scope` become SQL.
     """
     if scope.is_everyone:
         return [], []
