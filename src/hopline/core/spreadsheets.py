@@ -19,6 +19,11 @@ _BREAK = r"([;\t\r\n])"
 _FORMULA_AHEAD = rf"""(?=(?:['"]|[^\S\t\r\n])*+[{re.escape("".join(_FORMULA_STARTS))}])"""
 _INNER_FORMULA = re.compile(_BREAK + _FORMULA_AHEAD)
 _INNER_GUARD = re.compile(_BREAK + _GUARD + _FORMULA_AHEAD)
+_STARTS = re.escape("".join(_FORMULA_STARTS))
+_UNGUARDED_START = re.compile(rf"\s*+[{_STARTS}]|[\t\r]")
+_UNGUARDED_INNER_FORMULA = re.compile(rf"""{_BREAK}(?=(?:"|[^\S\t\r\n])*+[{_STARTS}])""")
+# A phone number or a signed number. It can name no function, cell or program.
+_ONLY_A_NUMBER = re.compile(r"[-+().0-9 \t]*")
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
@@ -37,6 +42,18 @@ def as_csv(rows: Iterable[Iterable[str]]) -> str:
     """Return rows as CSV, with a guard before each formula and each text with outer spaces."""
     text = io.StringIO()
     csv.writer(text).writerows(map(_guarded, row) for row in rows)
+    return text.getvalue()
+
+
+def as_unchanged_csv(rows: Iterable[Iterable[str]]) -> str:
+    """Return rows as CSV for other programs to read, with a guard only where a formula could run.
+
+    Unlike with `as_csv`, a phone number such as `+86 138 0013 8000` and outer spaces get none.
+    """
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [cell if cell.isalnum() else _guarded_if_unsafe(cell) for cell in row] for row in rows
+    )
     return text.getvalue()
 
 
@@ -71,6 +88,14 @@ def _guarded(text: str) -> str:
     if ";" in text or not text.isprintable():  # far quicker than the pattern, for most cells
         text = _INNER_FORMULA.sub(rf"\1{_GUARD}", text)
     return _GUARD + text if _needs_guard(text) else text
+
+
+def _guarded_if_unsafe(text: str) -> str:
+    if _ONLY_A_NUMBER.fullmatch(text):
+        return text
+    if ";" in text or not text.isprintable():
+        text = _UNGUARDED_INNER_FORMULA.sub(rf"\1{_GUARD}", text)
+    return _GUARD + text if _UNGUARDED_START.match(text) else text
 
 
 def _needs_guard(text: str) -> bool:

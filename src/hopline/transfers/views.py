@@ -38,7 +38,7 @@ _GAP = b"<!-- steps -->"  # where transfers.html takes the progress and the outc
 router = APIRouter(prefix="/transfers", include_in_schema=False)
 upload_router = APIRouter(prefix="/transfers", include_in_schema=False)
 
-_ENCODINGS = {name: name.upper().replace("CP", "Windows-") for name in ENCODINGS}
+ENCODING_CHOICES = {name: name.upper().replace("CP", "Windows-") for name in ENCODINGS}
 
 
 class ImportRun:
@@ -155,7 +155,7 @@ async def import_links(
         await sent.open()
         check_csrf(request, sent.fields)
         upload = stack.enter_context(importer.uploads.upload(viewer.caller))
-        viewer = await _receive(request, sent, upload)
+        viewer = await receive_file(request, sent, upload)
         options = _options(viewer.form, viewer.zone)
     except HoplineError as error:
         viewer.form = sent.fields
@@ -169,7 +169,7 @@ async def import_links(
     return progress_page(viewer, await _page(app, viewer, typed=viewer.form), run)
 
 
-async def _receive(request: Request, sent: FileForm, upload: Upload) -> Viewer:
+async def receive_file(request: Request, sent: FileForm, upload: Upload) -> Viewer:
     """Save the uploaded file, which can take minutes, and check that the session outlasts it."""
     async with signed_in_throughout(request) as viewer:
         async for part in sent.file_parts():
@@ -213,16 +213,16 @@ async def _page(
         error,
         max_bytes=app.link_importer.uploads.max_bytes,
         hosts=host_choices(await app.domains.current()),
-        import_teams=_import_teams(viewer),
+        import_teams=editable_teams(viewer),
         export_teams=_export_teams(viewer),
         zones=_zones(),
-        encodings=_ENCODINGS,
+        encodings=ENCODING_CHOICES,
         **values,
     )
 
 
-def _import_teams(viewer: Viewer) -> dict[str, str]:
-    """Return the teams that the viewer may import into, by id."""
+def editable_teams(viewer: Viewer) -> dict[str, str]:
+    """Return the teams that the viewer may put links into, by id."""
     scope = editable_scope(viewer.caller)
     teams = (each for each in viewer.teams if scope.is_everyone or each.id in scope.teams)
     return {str(team.id): team.name for team in teams}

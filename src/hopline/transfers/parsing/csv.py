@@ -1,4 +1,4 @@
-"""Reads links from CSV, TSV and plain lists of URLs."""
+"""Reads links from CSV, TSV and plain lists of URLs, and the rows of any other such table."""
 
 import csv
 import dataclasses
@@ -12,7 +12,7 @@ from hopline.core.errors import InvalidError
 from hopline.core.urls import parse_target
 from hopline.transfers.models import RowError, SourceLocation, unreadable
 from hopline.transfers.parsing.columns import Layout, SourceRecord, names_targets
-from hopline.transfers.parsing.lines import MAX_ROW_LENGTH, Text, row_too_long
+from hopline.transfers.parsing.lines import MAX_ROW_LENGTH, Text, row_too_long, with_damage_shown
 from hopline.transfers.parsing.tables import (
     NO_HEADER,
     SAMPLE_ROWS,
@@ -82,6 +82,11 @@ class _Lines:
         lines = (line.split(delimiter) for _, line in self.taken)
         return sum(len(c) == len(layout.names) and has_url([c[target]]) for c in lines) > 1
 
+    def are_whole_rows(self, delimiter: str) -> bool:
+        """Return whether the current row's lines are alike enough to be rows of their own."""
+        counts = {line.count(delimiter) for _, line in self.taken}
+        return len(self.taken) > 2 and len(counts) == 1 and min(counts) > 1
+
     def require_undamaged(self) -> None:
         for _, line in self.taken:
             if error := self._text.damage_error(line):
@@ -102,6 +107,36 @@ class _Lines:
         """Refuse the first line of a row whose end cannot be found. The others are read again."""
         self.first_only()
         return RowError(SourceLocation(self.end_row()), error)
+
+
+def verbatim_rows(
+    text: Text, delimiter: str, skips_spaces: bool
+) -> Iterator[tuple[int, list[str], InvalidError | None]]:
+    """Yield the line number, the untouched cells and any error of each row that is not blank.
+
+    A row with an error has as much of its cells as can be read.
+    """
+    lines = _Lines(text)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skips_spaces, strict=True)
+    while True:
+        error = None
+        try:
+            cells = next(reader)
+            if len(lines.taken) > 1 and lines.are_whole_rows(delimiter):
+                raise csv.Error  # a stray quote was closed by another, some rows further down
+        except StopIteration:
+            return
+        except (csv.Error, InvalidError) as failure:
+            cells = lines.first_only().rstrip("\r\n").split(delimiter)
+            if isinstance(failure, InvalidError):
+                error = failure
+            elif delimiter != "\t":  # databases write TSV without quoting
+                error = _bad_quotes()
+        whole, number = "".join(cells), lines.end_row()
+        if damage := text.damage_error(whole):
+            cells, error = list(map(with_damage_shown, cells)), damage
+        if whole.strip(_BLANK):
+            yield number, cells, error
 
 
 def _rows(text: Text, delimiter: str, header: Header | None = None) -> Iterator[Line | RowError]:

@@ -62,6 +62,11 @@ class Text:
         )
 
 
+def with_damage_shown(text: str) -> str:
+    """Return a text that can be stored, with U+FFFD wherever its bytes were not valid."""
+    return text.replace(_DAMAGE, "\ufffd")
+
+
 def row_too_long() -> InvalidError:
     """Return the error for a row that is longer than `MAX_ROW_LENGTH`."""
     return unreadable("The row is over {most:,} characters.", most=MAX_ROW_LENGTH)

@@ -118,10 +118,7 @@ class FileReader:
         return not first.has_code and (self._progress.format == _JSON or bool(first.layout.unread))
 
     def _read(self, progress: ImportProgress) -> Iterator[SourceRecord | RowError]:
-        self._file.seek(0)
-        start = self._file.read(len(_ZIP))
-        _require_readable(start)
-        if start == _ZIP:
+        if is_workbook(self._file):
             progress.format = "xlsx"
             yield from read_workbook(self._file, self._max_bytes, progress)
             return
@@ -182,10 +179,14 @@ def check_encoding(name: str) -> str:
     return found
 
 
-def _require_readable(start: bytes) -> None:
+def is_workbook(file: BinaryIO) -> bool:
+    """Return whether a file is xlsx or else text. Raises `InvalidError` if it can be neither."""
+    file.seek(0)
+    start = file.read(len(_ZIP))
     if not start:
         raise unreadable("The file is empty.")
     if start == _OLD_OR_LOCKED_WORKBOOK:
         raise unreadable("The workbook is an xls, or has a password. Save it as xlsx or CSV.")
     if start.startswith(_GZIP):
         raise unreadable("The file is compressed. Unpack it first.")
+    return start == _ZIP

@@ -4,8 +4,8 @@ import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, time
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -52,10 +52,16 @@ warnings.filterwarnings("ignore", module="openpyxl")
 
 
 @dataclass(frozen=True)
-class _Sheet:
+class Sheet:
+    """A worksheet of an open workbook."""
+
     worksheet: Any
     archive: zipfile.ZipFile
     path: str  # of its XML within the archive
+
+    @property
+    def is_visible(self) -> bool:
+        return bool(self.worksheet.sheet_state == "visible")
 
 
 class _Row(NamedTuple):
@@ -74,6 +80,14 @@ def read_workbook(
     file: BinaryIO, max_bytes: int, progress: ImportProgress
 ) -> Iterator[SourceRecord | RowError]:
     """Yield the records of the first sheet that has links."""
+    with open_sheets(file, max_bytes) as sheets:
+        sheet, header = _sheet_with_links(sheets, progress)
+        yield from records_of(_fitted(sheet_rows(sheet, cell_value), header), header)
+
+
+@contextmanager
+def open_sheets(file: BinaryIO, max_bytes: int) -> Iterator[list[Sheet]]:
+    """Open a workbook's sheets. Damage that reading them finds is raised as `InvalidError`."""
     from openpyxl.reader.excel import ExcelReader
 
     try:
@@ -82,9 +96,7 @@ def read_workbook(
         reader.read()
         with closing(reader.wb) as book:
             paths = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
-            sheets = [_Sheet(each, reader.archive, paths[each.title]) for each in book.worksheets]
-            sheet, header = _sheet_with_links(sheets, progress)
-            yield from records_of(_fitted(_rows(sheet), header), header)
+            yield [Sheet(each, reader.archive, paths[each.title]) for each in book.worksheets]
     except HoplineError:
         raise
     except Exception as error:
@@ -129,11 +141,11 @@ def _require_within(limit: int, size: int) -> None:
         )
 
 
-def _sheet_with_links(sheets: list[_Sheet], progress: ImportProgress) -> tuple[_Sheet, Header]:
+def _sheet_with_links(sheets: list[Sheet], progress: ImportProgress) -> tuple[Sheet, Header]:
     """Choose the sheet to import, preferring visible ones, and note the others that have links."""
     found = []
-    for sheet in sorted(sheets, key=lambda sheet: sheet.worksheet.sheet_state != "visible"):
-        rows = list(itertools.islice(_rows(sheet), SAMPLE_ROWS))
+    for sheet in sorted(sheets, key=lambda sheet: not sheet.is_visible):
+        rows = list(itertools.islice(sheet_rows(sheet, cell_value), SAMPLE_ROWS))
         # Try the hyperlinks' addresses first, or a label such as "Link" would pass for a header.
         sample = [row.with_addresses for row in rows]
         is_list = all(len(cells) == 1 for _, cells in sample)
@@ -150,7 +162,7 @@ def _sheet_with_links(sheets: list[_Sheet], progress: ImportProgress) -> tuple[_
     return chosen, header
 
 
-def _rows(sheet: _Sheet) -> Iterator[_Row]:
+def sheet_rows(sheet: Sheet, read_cell: Callable[[Any], object]) -> Iterator[_Row]:
     """Yield a sheet's non-empty rows, without their trailing empty cells."""
     from hopline.transfers.parsing.hyperlinks import SheetHyperlinks
 
@@ -160,7 +172,7 @@ def _rows(sheet: _Sheet) -> Iterator[_Row]:
         if number > MAX_ROWS:
             raise TooLargeError("The sheet has over {most:,} rows. Save it as CSV.", most=MAX_ROWS)
         addresses = hyperlinks.in_row(number, [cell.value for cell in row[:MAX_COLUMNS]])
-        cells = list(map(_value, row[:MAX_COLUMNS]))
+        cells = list(map(read_cell, row[:MAX_COLUMNS]))
         for column, address in addresses.items():
             # A formula that no spreadsheet has computed yet shows nothing.
             if column < len(cells) and cells[column] is None:
@@ -171,7 +183,8 @@ def _rows(sheet: _Sheet) -> Iterator[_Row]:
             yield _Row(number, cells, addresses)
 
 
-def _value(cell: Any) -> object:
+def cell_value(cell: Any) -> object:
+    """Return the value of an openpyxl cell as its format shows it."""
     if isinstance(cell.value, str):
         return cell.value.replace("_x000D_", "\r")  # Excel's escape for a carriage return
     # The code 007 may be the number 7 in the format 000.
@@ -205,13 +218,13 @@ def _follow_hyperlinks(
 ) -> None:
     """Replace the labels in the target's and the short link's cells with their addresses."""
     if (target := positions["url"]) in addresses and cells[target] is not None:
-        cells[target] = _target_of(str(cells[target]).strip(), addresses[target])
+        cells[target] = target_of(str(cells[target]).strip(), addresses[target])
     if (short := positions.get("short_url")) is not None and has_url([addresses.get(short)]):
         # A short link that is written out is what people have seen, wherever its cell leads.
         cells[short] = cells[short] if has_url([cells[short]]) else addresses[short]
 
 
-def _target_of(shown: str, address: str | None) -> str:
+def target_of(shown: str, address: str | None) -> str:
     """Choose between a cell's text and its hyperlink. Raises `InvalidError` if they disagree."""
     if address is None:
         raise unreadable(

@@ -1,0 +1,1 @@
+"""Reads the sheets that users upload, and writes those that they download."""
