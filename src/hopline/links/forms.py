@@ -124,6 +124,11 @@ def contested_list(saved: Form, form: Form) -> str | None:
     return None
 
 
+def filled_fields(row: Form) -> frozenset[tuple[str, str]]:
+    """Return the fields of a row that are not empty, by which two rows are compared."""
+    return frozenset(item for item in row.multi_items() if item[1])
+
+
 def split_tags(text: str) -> list[str]:
     """Return the tags in a text field."""
     tags = (quoted.replace('""', '"') or bare.strip() for quoted, bare in _TAG.findall(text))
@@ -152,7 +157,7 @@ def _digest(form: Form, name: str) -> str:
     and send the rest in the page's order.
     """
     rows = rows_of(form, name) if name in _LISTS else [Form(value=form.text(name))]
-    filled = [sorted({item for item in row.multi_items() if item[1]}) for row in rows]
+    filled = [sorted(filled_fields(row)) for row in rows]
     return hashlib.blake2b(repr(filled).encode(), digest_size=8).hexdigest()
 
 

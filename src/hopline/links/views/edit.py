@@ -31,6 +31,7 @@ from hopline.links.views.ownership import (
     possible_owners,
     typed_ownership,
 )
+from hopline.links.views.route_counts import route_counts
 from hopline.links.views.undo import redirect_with_undo
 from hopline.links.views.utm import with_utm_of
 from hopline.web.deps import Services, ServicesDep
@@ -189,6 +190,7 @@ async def _page(
         typed=form,
         rule_count=len(rows_of(form, "rules")),
         arm_count=len(rows_of(form, "split")),
+        route_counts=await route_counts(app, viewer, link, form),
         destinations=destinations(viewer, [row]),
         members=await possible_owners(app, viewer, link),
         kept_until=app.clock() + app.trash.retention,
