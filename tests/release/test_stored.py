@@ -41,6 +41,10 @@ async def assert_whole(stored, admin, api, edge):
     expected, seen = stored["seen"], await observed(admin, api, edge)
     audit = seen["/audit"]["items"]
     audit[:] = [entry for entry in audit if not entry["action"].startswith("backup")]
+    for role in seen["/roles"]["items"]:
+        # The built-in roles that edit links have gained this permission, and no other role has.
+        if role["is_built_in"] and "links:write" in role["permissions"]:
+            role["permissions"].remove("conversions:write")
     assert as_far_as(expected, seen) == expected
     user = Holder(api, stored)
     assert await user.status("POST", "/links", **LINKS[0]) == 200

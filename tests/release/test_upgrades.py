@@ -106,6 +106,17 @@ async def test_an_upgrade_that_is_killed_at_every_step_ends_whole_and_shows_nobo
         async with opened(tmp_path, clock, **more) as (admin, api, edge):
             await assert_whole(stored, admin, api, edge)
             await assert_old_links_stay_personal(stored, api)
+            await assert_old_links_take_the_new_fields(api)
+
+
+async def assert_old_links_take_the_new_fields(api):
+    fields = {"external_id": None, "track_conversions": False, "campaign": None}
+    for path in ("/links", "/links?archived=true"):
+        links = (await send(api, "GET", path))["items"]
+        assert [link | fields for link in links] == links != []
+    link = await send(api, "PATCH", "/links/old", external_id="007", track_conversions=True)
+    assert (link["external_id"], link["track_conversions"]) == ("007", True)
+    assert (await send(api, "GET", "/links?external_id=007"))["items"] == [link]
 
 
 async def assert_old_links_stay_personal(stored, api):
@@ -224,7 +235,7 @@ def test_a_migration_that_loses_a_deadlock_to_an_older_process_tries_again(layou
             connection.execute(sa.select(schema.links.c.code)).all()
 
     def meet_the_writer(_connection, _cursor, sql, *_):
-        if sql.startswith("ALTER TABLE links "):
+        if sql.startswith("ALTER TABLE links ADD COLUMN team_id"):
             attempts.append(sql)
             has_links.set()
             eventually(lambda: attempts[1:] or is_waiting_for("links"))
