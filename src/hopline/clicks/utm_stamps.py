@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
+from typing import Any
 
 import sqlalchemy as sa
 from more_itertools import all_equal, chunked
@@ -104,10 +105,10 @@ class TargetSource:
         return found
 
 
-def _targets(connection: sa.Connection, link_ids: Collection[int]) -> Iterator[sa.Row]:
+def _targets(connection: sa.Connection, link_ids: Collection[int]) -> Iterator[sa.Row[Any]]:
     """Yield the targets of links. Those of a tombstone follow from the archive or the trash."""
 
-    def select(table: sa.Table, ids: Collection[int]) -> Sequence[sa.Row]:
+    def select(table: sa.Table, ids: Collection[int]) -> Sequence[sa.Row[Any]]:
         # The ids are written into the SQL, because a parameter costs more than a row.
         numbers = sa.text(f"({','.join(map(str, map(int, ids)))})")
         targets = table.c["url", "rules", "split"]

@@ -5,7 +5,7 @@ or each distinct value, and not once for each click.
 """
 
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set, Sized
 from dataclasses import dataclass
 from itertools import compress
 from operator import itemgetter
@@ -126,7 +126,7 @@ class Batch(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="format",
     )
 
     def __post_init__(self) -> None:
-        plain = (self.times, self.link_ids, self.addresses, self.arms)
+        plain: tuple[Sized, ...] = (self.times, self.link_ids, self.addresses, self.arms)
         encoded = (self.user_agents, self.referrers, self.countries, self.visits)
         lengths = {*map(len, plain), *(len(column.indexes) for column in encoded if column)}
         if len(lengths) > 1 or not self.times:
