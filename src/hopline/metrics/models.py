@@ -88,6 +88,19 @@ DISK_FREE = _define("disk_free_bytes", Kind.PEAK, "Free space on the disk of the
 PURGES = _define("purges_total", Kind.COUNTER, "Calls to the CDN that succeeded.")
 PURGE_FAILURES = _define("purge_failures_total", Kind.COUNTER, "Calls to the CDN that failed.")
 PURGE_BACKLOG = _define("purge_backlog", Kind.AMOUNT, "Tags that wait for their first purge.")
+WEBHOOK_ATTEMPTS = _define(
+    "webhook_attempts_total", Kind.COUNTER, "Requests to the receivers of webhooks.", "outcome"
+)
+WEBHOOK_GIVEN_UP = _define(
+    "webhook_given_up_total", Kind.COUNTER, "Deliveries whose last attempt failed."
+)
+WEBHOOK_OUTBOX = _define(
+    "webhook_outbox_events", Kind.PEAK, "Events that some webhook has not read yet."
+)
+WEBHOOKS_FAILING = _define("webhooks_failing", Kind.PEAK, "Webhooks that get nothing through.")
+WEBHOOKS_MISSING = _define(
+    "webhooks_missing_events", Kind.PEAK, "Webhooks whose unread events were dropped within a day."
+)
 REFUSALS = _define(
     "limiter_refusals_total", Kind.COUNTER, "Requests that a limit refused.", "limit"
 )
