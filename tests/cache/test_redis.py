@@ -450,3 +450,10 @@ async def test_only_a_volatile_policy_suits_a_cache_beside_a_stream(server, cach
         assert len(cache.risks()) == risks
     finally:
         server.ask("CONFIG", "SET", "maxmemory", "0")
+
+
+async def test_a_link_from_redis_still_tracks_conversions(links, keep, cache):
+    await links.edit("a", {"track_conversions": True})
+    keep()
+    row, _ = cache.read([A])[A]
+    assert row.to_cached_link().policy.tracks_conversions

@@ -163,3 +163,10 @@ async def test_a_search_passes_over_a_replica_that_does_not_catch_up(
             assert await walk(links, text="new") == ["c"]
         finally:
             standby.signal("resume")
+
+
+async def test_a_link_from_a_replica_still_tracks_conversions(database, replica, links):
+    await links.edit("a", {"track_conversions": True})
+    catch_up(database)
+    [(row, _)] = replica.read([(0, "a")]).values()
+    assert row.to_cached_link().policy.tracks_conversions
