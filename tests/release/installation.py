@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import httpx
 
-from hopline.clicks.clickhouse import database
+from hopline.clicks.clickhouse import tables
 from hopline.core.clock import DAY
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
@@ -40,8 +40,8 @@ _READS += ["/audit", "/hot"]
 
 
 def clickhouse_tables():
-    definitions = {name: " ".join(text.split()) for name, text in database.DEFINITIONS.items()}
-    return {"format": database.FORMAT, "tables": definitions}
+    definitions = {name: " ".join(text.split()) for name, text in tables.DEFINITIONS.items()}
+    return {"format": tables.FORMAT, "tables": definitions}
 
 
 def settings_for(folder, **more):

@@ -1,23 +1,20 @@
 """The `import` and `export` commands, which stream files of links to and from the API."""
 
 import json
-import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import typer
 
 from hopline.cli.options import Data, Json, TeamFilter, local_zone, parse_zone
 from hopline.cli.output import given
+from hopline.cli.streams import events_in, for_a_terminal, opened, show_progress, upload_parts
 from hopline.cli.team_names import team_parameter
 from hopline.core.errors import HoplineError
 from hopline.core.logs import printable
-
-PART_BYTES = 1 << 20
 
 
 def import_links(
@@ -87,14 +84,14 @@ def import_links(
     # Send `new_codes` only if it is chosen, because a server of an earlier release would refuse it.
     options |= {"code_column": code_column, "new_codes": new_codes or None}
     query = {name: str(value) for name, value in given(options.items()).items()}
-    with _opened(file) as stream, connect(data, may_create=True) as api:
+    with opened(file) as stream, connect(data, may_create=True) as api:
         query |= given([("team", team_parameter(api, team))])
-        parts = _upload_parts(stream, api.call("GET", "/imports/limits")["max_bytes"])
+        parts = upload_parts(stream, api.call("GET", "/imports/limits")["max_bytes"])
         with (
             _advising_on_code_column(),
             api.stream("POST", "/imports", query, parts, JSON_LINES) as answer,
         ):
-            summary = _follow(_events(answer.iter_bytes()))
+            summary = _follow(events_in(answer.iter_bytes()))
     typer.echo(json.dumps(summary) if as_json else _describe(summary))
     if error := summary.get("error"):
         raise HoplineError(f"the import stopped; it is safe to run again. {error['detail']}")
@@ -130,7 +127,7 @@ def export_links(
         query["team"] = team_parameter(api, team)
         with api.stream("GET", "/exports", given(query.items())) as answer:
             for part in answer.iter_bytes():
-                sys.stdout.buffer.write(_for_a_terminal(part) if sys.stdout.isatty() else part)
+                sys.stdout.buffer.write(for_a_terminal(part) if sys.stdout.isatty() else part)
         sys.stdout.flush()
 
 
@@ -148,49 +145,6 @@ def _advising_on_code_column() -> Iterator[None]:
         raise HoplineError(f"{error.detail} {advice}") from None
 
 
-@contextmanager
-def _opened(name: str) -> Iterator[BinaryIO]:
-    try:
-        stream = sys.stdin.buffer if name == "-" else open(name, "rb")  # noqa: PTH123, SIM115
-    except OSError as error:
-        raise HoplineError(f"cannot read {name}: {error.strerror}") from None
-    with stream:
-        yield stream
-
-
-def _upload_parts(stream: BinaryIO, max_bytes: int) -> Iterator[bytes]:
-    """Return the file's content in parts, up to the server's limit.
-
-    A file that is too large is refused before any of it is sent, and a pipe as soon as it passes
-    the limit.
-    """
-    from hopline.transfers.service.importing import check_size
-
-    def parts() -> Iterator[bytes]:
-        size = 0
-        for part in iter(partial(stream.read, PART_BYTES), b""):
-            check_size(size := size + len(part), max_bytes)
-            _show_progress(f"{size >> 20:,} MB sent")
-            yield part
-
-    if stream.seekable():
-        start = stream.tell()
-        check_size(stream.seek(0, os.SEEK_END) - start, max_bytes)
-        stream.seek(start)
-    return parts()
-
-
-def _events(parts: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-    """Yield the objects of a JSON Lines response.
-
-    httpx's `iter_lines` would also end a line at U+2028, which JSON does not escape.
-    """
-    rest = b""
-    for part in parts:
-        *lines, rest = (rest + part).split(b"\n")
-        yield from map(json.loads, lines)
-
-
 def _follow(events: Iterator[dict[str, Any]]) -> dict[str, Any]:
     """Show an import's progress and its refused rows as they arrive, and return its summary."""
     import httpx
@@ -200,17 +154,17 @@ def _follow(events: Iterator[dict[str, Any]]) -> dict[str, Any]:
         for event in events:
             if row := event.get("bad_row"):
                 item = f", item {row['item']}" if "item" in row else ""
-                _show_progress("")
+                show_progress("")
                 fault = f"hopline: line {row['line']}{item}: {row['error']['detail']}"
                 typer.echo(printable(fault), err=True)
             elif progress := event.get("progress"):
                 rows = progress["added"] + progress["existing"] + progress["refused"]
-                _show_progress(f"{progress['percent']}% of the file, {rows:,} rows")
+                show_progress(f"{progress['percent']}% of the file, {rows:,} rows")
             summary = event.get("summary", summary)
     except httpx.TransportError:
         pass  # The missing summary is reported below.
     finally:
-        _show_progress("")
+        show_progress("")
     if not summary:
         raise HoplineError("the server ended the import early; it is safe to run again")
     return summary
@@ -226,14 +180,3 @@ def _describe(summary: dict[str, Any]) -> str:
     if any(note["code"] == "other_domains" for note in summary["notes"]):
         lines.append("With --add-domains, such links keep their own domain.")
     return "\n".join(map(printable, lines))
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        typer.echo(f"\r\x1b[K{text}", err=True, nl=False)
-
-
-def _for_a_terminal(part: bytes) -> bytes:
-    """Escape the control characters in a part of an export, apart from its line ends."""
-    lines = part.decode(errors="replace").replace("\r\n", "\n").split("\n")
-    return "\n".join(map(printable, lines)).encode()

@@ -133,7 +133,8 @@ def _duckdb(settings: Settings, folder: DataFolder) -> Step:
 
 def _clickhouse(url: ServiceUrl) -> Step:
     require_extra("clickhouse")
-    from hopline.clicks.clickhouse.database import FORMAT, ClickHouse
+    from hopline.clicks.clickhouse.database import ClickHouse
+    from hopline.clicks.clickhouse.tables import FORMAT
 
     store, name = "click store", f"ClickHouse at {url}"
     with closing(ClickHouse(url)) as server, startup_errors(name):
