@@ -278,3 +278,11 @@ def test_utm_values_an_external_id_and_tracking_are_set_found_and_cleared(hoplin
     )
     assert "one of source, medium" in hopline("edit", short_url, "--utm", "sms").stderr
     assert "cannot be empty" in hopline("list", "--external-id", "").stderr
+
+
+def test_a_campaigns_links_are_listed_by_its_name(hopline, create):
+    create()
+    hopline("campaign", "create", "-", "--name", "春 Sale", typed="url\nhttps://example.com/c\n")
+    [link] = json.loads(hopline("list", "--campaign", "春 sale", "--json").stdout)
+    assert link["url"] == "https://example.com/c"
+    assert "no campaign is named" in hopline("list", "--campaign", "").stderr

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from hopline.cli import options
+from hopline.cli.campaigns import find_campaign_id
 from hopline.cli.options import Data, Domain, Json, LinkArgument, LinkName, read_password
 from hopline.cli.output import (
     Record,
@@ -60,6 +61,9 @@ def list_links(
         str | None, typer.Option(metavar="EMAIL", help="Only this user's links. An id works too.")
     ] = None,
     team: options.TeamFilter = None,
+    campaign: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this campaign's links, by name or id.")
+    ] = None,
     external_id: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Only links with exactly this external id.")
     ] = None,
@@ -89,6 +93,7 @@ def list_links(
       hopline list
       hopline list pricing --tag spring --sort clicks --limit 10
       hopline list --team Sales --deleted
+      hopline list --campaign "Spring sale" --external-id 00123
       hopline list --state expired --all | cut -f1 | xargs hopline delete
     """
     from hopline.cli.client import connect
@@ -116,6 +121,7 @@ def list_links(
     with connect(data) as api:
         query["team"] = team_parameter(api, team)
         query["owner"] = None if owner is None else find_owner_id(api, owner)
+        query["campaign"] = None if campaign is None else find_campaign_id(api, campaign, team)
         if as_json:
             print_json(found_pages(api))
         else:

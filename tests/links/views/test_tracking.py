@@ -75,3 +75,19 @@ async def test_the_fields_are_set_filtered_by_and_named_in_the_history(api, cons
     changed = form | {"external_id": "", "track_conversions": "on"}
     history = text_of(await console.follow(await console.submit("/links/a", **changed)))
     assert "External ID 007 → Not set Track conversions No → Yes" in history
+
+
+async def test_a_campaign_is_named_only_to_those_who_may_see_it(api, console, staff, console_of):
+    made = await api.post("/campaigns", params={"name": "<Spring>"}, content=f"url\n{E}/c\n")
+    campaign = made.json()["id"]
+    [link] = (await api.get(f"/links?campaign={campaign}")).json()["items"]
+    paths = f"/links/{link['code']}", f"/links?campaign={campaign}"
+    member = await staff.join("member")
+    (await api.patch(paths[0], json={"owner": member.user["id"]})).raise_for_status()
+    theirs = await console_of(member)
+    for path in paths:
+        assert "<Spring>" in text_of(await console.get(path))
+        page = text_of(await theirs.get(path))
+        assert (link["code"] in page, "Spring" in page) == (True, False)
+    await api.delete(f"/campaigns/{campaign}/sheet")
+    assert "Recipients forgotten" in text_of(await console.get("/audit"))

@@ -24,6 +24,7 @@ from hopline.links.forms import (
 from hopline.links.models import Link
 from hopline.links.schemas import QrParameters
 from hopline.links.service.writing import require_same_link
+from hopline.links.views.campaigns import visible_campaign
 from hopline.links.views.ownership import (
     destinations,
     ownership_changes,
@@ -187,6 +188,7 @@ async def _page(
         "link.html",
         error,
         row=row,
+        campaign=await visible_campaign(app, viewer, link.campaign_id),
         typed=form,
         rule_count=len(rows_of(form, "rules")),
         arm_count=len(rows_of(form, "split")),

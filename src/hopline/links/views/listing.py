@@ -10,6 +10,7 @@ from hopline.links.forms import host_choices, in_full, shown
 from hopline.links.models import Lifecycle, Link, LinkPage, LinkQuery
 from hopline.links.schemas import ListParameters
 from hopline.links.views import undo
+from hopline.links.views.campaigns import visible_campaign
 from hopline.links.views.ownership import destinations, open_places, owners_to_filter_by
 from hopline.links.views.selection import act, action_of, failure_summary, success_notice
 from hopline.web.deps import Services, ServicesDep
@@ -75,6 +76,7 @@ async def _page(
         rows=rows,
         next_cursor=page.next_cursor,
         filters=filters,
+        campaign=await visible_campaign(app, viewer, link_query.campaign_id),
         is_archive=link_query.lifecycle is Lifecycle.ARCHIVED,
         is_trash=link_query.lifecycle is Lifecycle.DELETED,
         # A link that was deleted at this time is now leaving the trash.

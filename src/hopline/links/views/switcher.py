@@ -15,7 +15,7 @@ from hopline.web.rendering import local_path, with_query
 from hopline.web.viewer import CurrentViewer, Viewer
 
 # The pages that follow the choice.
-TEAM_PAGES = ("/", "/links", "/tags", "/analytics", "/hot", "/transfers")
+TEAM_PAGES = ("/", "/links", "/tags", "/campaigns", "/analytics", "/hot", "/transfers")
 TEAMS_IN_THE_FRAME = 8
 TEAMS_ON_A_PAGE = 100
 
