@@ -72,10 +72,10 @@ AccountStore = Store[AccountTables]
 
 
 def open_account_store(database: Database) -> AccountStore:
-    return Store(database, _open_tables)
+    return Store(database, open_account_tables)
 
 
-def _open_tables(connection: sa.Connection, feed: FeedWriter | None) -> AccountTables:
+def open_account_tables(connection: sa.Connection, feed: FeedWriter | None) -> AccountTables:
     return AccountTables(
         users=Table(connection, users, User),
         roles=Table(connection, roles, Role),

@@ -30,6 +30,7 @@ import hopline.safety.api.reports
 import hopline.tags.api
 import hopline.teams.api
 import hopline.transfers.api
+import hopline.webhooks.api
 from hopline.admin.console import create_console
 from hopline.admin.middleware import AuthMiddleware, EscapedSlashMiddleware
 from hopline.core.ip import TrustedProxies
@@ -60,6 +61,7 @@ API_ROUTERS = [
     hopline.accounts.api.roles.router,
     hopline.teams.api.router,
     hopline.accounts.api.keys.router,
+    hopline.webhooks.api.router,
     hopline.audit.api.router,
     hopline.transfers.api.router,
     hopline.backups.api.router,

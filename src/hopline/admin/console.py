@@ -35,6 +35,7 @@ import hopline.transfers.views
 import hopline.web.preferences
 import hopline.web.reference
 import hopline.web.rendering
+import hopline.webhooks.views
 from hopline.accounts.team_access import has_to_do_with_teams
 from hopline.auth.models import Caller, Permission
 from hopline.web.deps import Services
@@ -70,6 +71,7 @@ SIGNED_IN_ROUTERS = [
     hopline.audit.views.router,
     hopline.metrics.views.router,
     hopline.accounts.views.keys.router,
+    hopline.webhooks.views.router,
     hopline.web.reference.router,
 ]
 # Anyone may reach these.
@@ -134,6 +136,7 @@ MENU = {
     ],
     translatable("Developers"): [
         MenuItem("/keys", translatable("API keys"), "key", Permission.KEYS_READ),
+        MenuItem("/webhooks", translatable("Webhooks"), "fork", Permission.LINKS_READ),
         MenuItem("/reference", translatable("API reference"), "code", None),
     ],
 }

@@ -27,6 +27,7 @@ Kind = Literal[
     "member",
     "role",
     "key",
+    "webhook",
     "backup",
 ]
 

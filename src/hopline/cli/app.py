@@ -32,6 +32,7 @@ from hopline.cli import (
     transfers,
     trash,
     users,
+    webhooks,
 )
 from hopline.cli.output import warn
 from hopline.core.errors import HoplineError
@@ -137,6 +138,7 @@ app.command(rich_help_panel=ADMINISTRATION)(ops.doctor)
 app.command(rich_help_panel=ADMINISTRATION)(completion)
 app.add_typer(safety.app, name="block", rich_help_panel=ADMINISTRATION)
 app.add_typer(users.app, name="user", rich_help_panel=ADMINISTRATION)
+app.add_typer(webhooks.app, name="webhook", rich_help_panel=ADMINISTRATION)
 app.add_typer(teams.app, name="team", rich_help_panel=ADMINISTRATION)
 app.add_typer(keys.app, name="key", rich_help_panel=ADMINISTRATION)
 

@@ -45,6 +45,7 @@ from hopline.teams.service.members import MemberService
 from hopline.teams.service.teams import TeamService
 from hopline.transfers.service.exporting import LinkExporter
 from hopline.transfers.service.importing import LinkImporter
+from hopline.webhooks.service import WebhookService
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Services:
     visits: ShlinkVisitTotals
     click_importer: ClickImporter
     conversions: ConversionService
+    webhooks: WebhookService
     backups: BackupService
     metrics: MetricsService
     markers: Markers

@@ -74,6 +74,7 @@ from hopline.wiring.resources import (
     startup_errors,
 )
 from hopline.wiring.signing_in import identity_provider, sign_in_rules
+from hopline.wiring.webhooks import build_webhook_service
 from hopline.wiring.worker import Worker, build_worker
 
 # These statuses are reported from the start, so that their first answer shows as a rise.
@@ -231,6 +232,7 @@ def _services(
             clock,
         ),
         conversions=conversion_service(backends, links, clock),
+        webhooks=build_webhook_service(settings, backends, clock),
         backups=BackupService(build_snapshots(settings, backends.clicks, clock), accounts, clock),
         metrics=metrics,
         markers=Markers(backends.database),

@@ -47,6 +47,7 @@ from hopline.wiring.child import ChildConfig
 from hopline.wiring.clicks import build_mirror, require_click_file
 from hopline.wiring.metrics import reporting
 from hopline.wiring.resources import open_sources, startup_errors
+from hopline.wiring.webhooks import WebhookJobs, build_webhook_jobs
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +81,7 @@ class Worker:
     feeds: ThreatFeedUpdater
     rechecker: Rechecker | None
     purgers: list[Purger]
+    webhooks: WebhookJobs
 
     @property
     def collectors(self) -> list[Source]:
@@ -87,6 +89,7 @@ class Worker:
         return [
             self.backends.stored.read,
             lambda: _read_purges(self.purgers, not self.leadership or self.leadership.is_held),
+            lambda: self.webhooks.read(not self.leadership or self.leadership.is_held),
         ]
 
     def run_inline(self) -> None:
@@ -170,6 +173,7 @@ class Worker:
         with (
             open_sources(self.settings, self.backends.database, self.clock) as sources,
             self._running_jobs(_cache_jobs(sources, self.settings.warm_links)),
+            self.webhooks.sender.running(),
         ):
             yield
         try:
@@ -182,11 +186,12 @@ class Worker:
     def _running_jobs(self, cache_jobs: list[Job]) -> Iterator[None]:
         age_jobs = [self.retention.forget_old_records, self.secret_pruner.forget_secrets]
         age_jobs += [self.archiving.archive_links, self.click_upkeep.summarise_clicks]
-        age_jobs += [self.trash_emptying.empty_trash]
+        age_jobs += [self.trash_emptying.empty_trash, self.webhooks.upkeep.tidy_webhooks]
         local_jobs = list(map(self.clock_guard.only_on_trusted_time, age_jobs))
         # The change feed needs no clock guard: pruning it too early only makes an edge reload.
         local_jobs += [self.clock_guard.check_clock, self.feed_pruner.prune_feed]
         local_jobs += [self.ranking.rank_hot_links]
+        local_jobs += [self.webhooks.events.queue_events, self.webhooks.clicks.queue_clicks]
         remote_jobs = [self.feeds.refresh_feeds, *cache_jobs]
         remote_jobs += [purger.purge_cdn for purger in self.purgers]
         remote_jobs += [self.prewarmer.prewarm_hot_links] if self.prewarmer else []
@@ -263,6 +268,7 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
         feeds=build_feed_updater(settings, safety, clock),
         rechecker=rechecker,
         purgers=build_purgers(backends.cdn, backends.database, clock),
+        webhooks=build_webhook_jobs(settings, backends, clock),
     )
 
 
