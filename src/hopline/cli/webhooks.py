@@ -142,7 +142,7 @@ def deliveries(
     from hopline.cli.client import connect
 
     with connect(data) as api:
-        query = {"state": state or "", "limit": limit}
+        query = {"state": state or "", "limit": str(limit)}
         page = api.call("GET", f"{_path(webhook_id)}/deliveries", query=query)
     print_records(page["items"], _DELIVERY_COLUMNS, as_json)
 
