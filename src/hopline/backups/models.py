@@ -65,8 +65,9 @@ def refuse_servers(has_database_url: bool, has_clickhouse_url: bool) -> None:
 def numbers_to_skip(contents: Contents, now: float) -> int:
     """Return a count that exceeds the numbers that any counter has used since the backup.
 
-    It applies to the code counters of all strategies and lengths, and to the counter of link ids.
-    It grows with time, so a second restore of one file also skips what the first went on to use.
+    It applies to the code counters of all strategies and lengths, and to the ids of links and
+    conversions. It grows with time, so a second restore of one file also skips what the first went
+    on to use.
 
     An operator who gives `--skip-codes` instead should give ten times the links made, because a
     process reserves more numbers than it uses.

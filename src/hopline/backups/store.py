@@ -81,6 +81,16 @@ def skip_numbers(database: Database, counters: Iterable[str], count: int) -> Non
         connection.execute(advance.where(table.c.name.in_(names)))
 
 
+def skip_conversion_ids(database: Database, count: int) -> None:
+    """Advance the ids of conversions by `count`, since shops and warehouses hold the lost ones."""
+    sequences = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
+    name = schema.conversions.name
+    advance = sequences.update().filter_by(name=name).values(seq=sequences.c.seq + count)
+    with database.writing() as connection:
+        if not connection.execute(advance).rowcount:
+            connection.execute(sequences.insert().values(name=name, seq=count))
+
+
 def invalidate_caches(database: Database) -> None:
     """Invalidate Redis and the CDN, which may hold what happened after the backup.
 

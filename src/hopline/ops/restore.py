@@ -8,7 +8,13 @@ from pathlib import Path
 
 from hopline.backups.archive import Archive, too_new
 from hopline.backups.models import CLICKS, LINKS, Contents, numbers_to_skip
-from hopline.backups.store import checkpoint, invalidate_caches, skip_numbers, spend_sign_in_codes
+from hopline.backups.store import (
+    checkpoint,
+    invalidate_caches,
+    skip_conversion_ids,
+    skip_numbers,
+    spend_sign_in_codes,
+)
 from hopline.clicks.duckdb.database import FORMAT, DuckDbFile
 from hopline.core.clock import Clock
 from hopline.core.errors import SetupError
@@ -17,6 +23,7 @@ from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder, sync
 from hopline.storage.database import SqliteDatabase
 from hopline.storage.migrations.upgrade import HEAD, migrate
+from hopline.webhooks.store import hold_restored_webhooks
 from hopline.wiring.resources import startup_errors
 
 
@@ -45,8 +52,10 @@ def restore_folder(
             skip_numbers(database, counter_names(), skipped_codes)
             # A link's id is a position in the change feed.
             skip_numbers(database, ["feed"], skipped_ids)
+            skip_conversion_ids(database, skipped_ids)
             invalidate_caches(database)
             spend_sign_in_codes(database, clock())
+            hold_restored_webhooks(database)
             checkpoint(database)
         with (
             startup_errors(f"the clicks in {file}"),

@@ -25,8 +25,8 @@ from hopline.storage.schema import counters, leases, links
 _POSITION = sa.select(counters.c.value).filter_by(name="feed")
 
 PAGE_ROWS = 2000
-# These rows are large: each holds the hashes of a 64th of a threat feed.
-FEED_PARTS_IN_A_PAGE = 8
+# These tables have large rows: the hashes of a 64th of a threat feed, or a batch of clicks.
+_SHORT_PAGES = {schema.threat_feed_parts: 8, schema.webhook_deliveries: 100}
 
 # Leases are left out, because they belong to running processes.
 _TABLES = [table for table in schema.metadata.tables.values() if table is not schema.leases]
@@ -141,7 +141,7 @@ class _TableCopy:
         self._target = target
         self._key = next(iter(table.primary_key))
         self._key_index = table.c.keys().index(self._key.name)
-        self._size = FEED_PARTS_IN_A_PAGE if table is schema.threat_feed_parts else PAGE_ROWS
+        self._size = _SHORT_PAGES.get(table, PAGE_ROWS)
         self._columns = [
             sa.type_coerce(column, sa.Text) if isinstance(column.type, Json) else column
             for column in table.c
