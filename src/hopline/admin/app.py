@@ -27,6 +27,7 @@ import hopline.links.api
 import hopline.metrics.api
 import hopline.safety.api.blocks
 import hopline.safety.api.reports
+import hopline.shares.api
 import hopline.tags.api
 import hopline.teams.api
 import hopline.transfers.api
@@ -52,6 +53,7 @@ API_ROUTERS = [
     hopline.clicks.api.clicks.router,
     hopline.conversions.api.router,
     hopline.campaigns.api.router,
+    hopline.shares.api.router,
     hopline.hot.api.router,
     hopline.domains.api.router,
     hopline.safety.api.blocks.router,

@@ -29,6 +29,8 @@ import hopline.links.views.switcher
 import hopline.metrics.views
 import hopline.safety.views.blocks
 import hopline.safety.views.reports
+import hopline.shares.views.manage
+import hopline.shares.views.report
 import hopline.tags.views
 import hopline.teams.views
 import hopline.transfers.views
@@ -51,6 +53,7 @@ from hopline.web.viewer import signed_in
 SIGNED_IN_ROUTERS = [
     hopline.links.views.create.router,
     hopline.clicks.views.dashboard.router,
+    hopline.shares.views.manage.router,
     hopline.hot.views.router,
     hopline.links.views.listing.router,
     hopline.links.views.edit.router,
@@ -82,6 +85,7 @@ OPEN_ROUTERS = [
     hopline.accounts.views.single_sign_on.guest_router,
     hopline.accounts.views.recovery.guest_router,
     hopline.accounts.views.invitations.guest_router,
+    hopline.shares.views.report.guest_router,
     hopline.web.preferences.router,
 ]
 # These stream their bodies, so they check the sign-in and the CSRF token themselves.
@@ -113,6 +117,7 @@ MENU = {
         MenuItem("/links", translatable("Links"), "link", Permission.LINKS_READ),
         MenuItem("/tags", translatable("Tags"), "tag", Permission.LINKS_READ),
         MenuItem("/analytics", translatable("Analytics"), "chart", Permission.LINKS_READ),
+        MenuItem("/shares", translatable("Shared reports"), "globe", Permission.LINKS_WRITE),
         MenuItem("/hot", translatable("Hot links"), "flame", Permission.LINKS_READ),
         MenuItem(
             "/transfers",

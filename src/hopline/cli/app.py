@@ -26,6 +26,7 @@ from hopline.cli import (
     qr,
     safety,
     servers,
+    shares,
     shorten,
     tags,
     teams,
@@ -121,6 +122,7 @@ app.command(cls=FilteringCommand, rich_help_panel=LINKS)(clicks.stats)
 app.command(rich_help_panel=LINKS)(qr.qr)
 app.add_typer(campaigns.app, name="campaign", rich_help_panel=LINKS)
 app.add_typer(conversions.app, name="conversion", rich_help_panel=LINKS)
+app.add_typer(shares.app, name="share", rich_help_panel=LINKS)
 app.add_typer(tags.app, name="tag", rich_help_panel=LINKS)
 app.command(rich_help_panel=SERVERS)(servers.serve)
 app.command(rich_help_panel=SERVERS)(servers.edge)

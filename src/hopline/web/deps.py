@@ -36,6 +36,8 @@ from hopline.links.service.trash import TrashService
 from hopline.metrics.service import MetricsService
 from hopline.safety.service.blocks import BlockService
 from hopline.safety.service.reports import ReportService
+from hopline.shares.service.reports import SharedReportService
+from hopline.shares.service.shares import ShareService
 from hopline.shlink.service.links import ExistingLinkFinder, ShlinkListService
 from hopline.shlink.service.visits import ShlinkVisitTotals
 from hopline.storage.repository import Markers
@@ -84,6 +86,8 @@ class Services:
     blocks: BlockService
     reports: ReportService
     stats: StatsService
+    shares: ShareService
+    shared_reports: SharedReportService
     click_lister: ClickLister
     visits: ShlinkVisitTotals
     click_importer: ClickImporter

@@ -52,6 +52,8 @@ from hopline.safety.service.blocks import BlockService
 from hopline.safety.service.reports import ReportService
 from hopline.safety.service.screening import TargetScanner
 from hopline.settings import Settings
+from hopline.shares.service.reports import SharedReportService
+from hopline.shares.service.shares import ShareService
 from hopline.shlink.service.visits import ShlinkVisitTotals
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.repository import Markers
@@ -217,6 +219,8 @@ def _services(
         blocks=BlockService(backends.safety, clock),
         reports=ReportService(backends.safety, backends.links, links.editor, clock),
         stats=stats,
+        shares=ShareService(accounts, links.reader, rules, clock),
+        shared_reports=SharedReportService(accounts, stats, links.domains, limiter, clock),
         click_lister=ClickLister(clicks.reader, selector, links.reader),
         visits=ShlinkVisitTotals(clicks.reader, selector, links.reader, links.browser),
         click_importer=ClickImporter(
