@@ -12,6 +12,12 @@ from hopline.web.rendering import with_query
 from hopline.web.requests import RefusedError
 from hopline.web.viewer import Guest, SignInNeededError, StaleFormError, identify
 
+# These keep an address that holds a secret out of `Referer` headers and search engines.
+SECRET_ADDRESS_HEADERS = {
+    "Referrer-Policy": "strict-origin",
+    "X-Robots-Tag": "noindex, nofollow, noarchive",
+}
+
 
 def answer_errors_with_pages(console: FastAPI) -> None:
     """Install the console's exception handlers."""
@@ -19,7 +25,7 @@ def answer_errors_with_pages(console: FastAPI) -> None:
     @console.exception_handler(SignInNeededError)
     async def sign_in_first(request: Request, error: SignInNeededError) -> Response:
         guest = Guest(request)
-        wanted = None if guest.here == "/" else guest.here
+        wanted = None if guest.here == "/" else _page_behind(guest.here)
         return guest.redirect(with_query("/sign-in", next=wanted))
 
     @console.exception_handler(StaleFormError)
@@ -65,6 +71,16 @@ def answer_errors_with_pages(console: FastAPI) -> None:
         return _error_page(Guest(request), 500)
 
 
+def _page_behind(address: str) -> str:
+    """Return the page that offers the CSV file at an address, or else the address itself.
+
+    A sign-in that ended in a download would leave the browser showing the sign-in form.
+    """
+    path, mark, query = address.partition("?")
+    page = path.rpartition("/")[0]
+    return f"{page}{mark}{query}" if page and path.endswith(".csv") else address
+
+
 async def _viewer_or_guest(request: Request) -> Guest:
     """Identify the viewer, so that an error page can show their menu. Fall back to a guest."""
     try:
@@ -79,4 +95,6 @@ def _error_page(viewer: Guest, status: int, reason: str = "") -> Response:
         "failure.html", status=status, reason=reason, root="" if is_public else "/"
     )
     response.status_code = status
+    if "token" in viewer.request.query_params:
+        response.headers.update(SECRET_ADDRESS_HEADERS)
     return response

@@ -1,56 +1,34 @@
-"""Builds the dashboard's breakdowns and its filter chips, with names in the viewer's language."""
+"""Builds a report's breakdowns, and sorts them into the groups in which a page shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from babel import Locale
-
-from hopline.clicks.enrichment import OTHER
 from hopline.clicks.models.reports import Dimension
-from hopline.clicks.service.selection import StatsRequest
 from hopline.clicks.service.stats import Stats
+from hopline.clicks.views.figures import results_in_words
+from hopline.clicks.views.filters import link_address
+from hopline.clicks.views.names import NAMELESS, TITLES, display_name
+from hopline.core.text import fold
 from hopline.domains.models import DomainRegistry
 from hopline.links.forms import host_unless_default
 from hopline.web.translation import translatable
-from hopline.web.viewer import Viewer
+from hopline.web.viewer import Guest, Viewer
 
-_DEVICES = {
-    "mobile": translatable("Phone"),
-    "tablet": translatable("Tablet"),
-    "desktop": translatable("Computer"),
-}
-_APPS = {
-    *(translatable("WeChat"), translatable("WeCom"), translatable("Weibo")),
-    *(translatable("Douyin"), translatable("DingTalk"), translatable("Alipay")),
-    *(translatable("Taobao"), translatable("Feishu"), translatable("Xiaohongshu")),
-    *(translatable("Bilibili"), translatable("Kuaishou"), translatable("Toutiao")),
-    *(translatable("Baidu"), translatable("Zhihu"), translatable("JD")),
-}
-_PROVINCES = {
-    *(translatable("Anhui"), translatable("Beijing"), translatable("Chongqing")),
-    *(translatable("Fujian"), translatable("Gansu"), translatable("Guangdong")),
-    *(translatable("Guangxi"), translatable("Guizhou"), translatable("Hainan")),
-    *(translatable("Hebei"), translatable("Heilongjiang"), translatable("Henan")),
-    *(translatable("Hubei"), translatable("Hunan"), translatable("Inner Mongolia")),
-    *(translatable("Jiangsu"), translatable("Jiangxi"), translatable("Jilin")),
-    *(translatable("Liaoning"), translatable("Ningxia"), translatable("Qinghai")),
-    *(translatable("Shaanxi"), translatable("Shandong"), translatable("Shanghai")),
-    *(translatable("Shanxi"), translatable("Sichuan"), translatable("Tianjin")),
-    *(translatable("Tibet"), translatable("Xinjiang"), translatable("Yunnan")),
-    *(translatable("Zhejiang"),),
-}
-
-# Stands for the unknown value in the dashboard's URL, where an empty parameter means no filter.
-NAMELESS = "(none)"
-
-# The heading of each breakdown, and the label of its filter.
-_TITLES = {
-    Dimension.REFERRER: (translatable("Referrers"), translatable("Referrer")),
-    Dimension.COUNTRY: (translatable("Countries"), translatable("Country")),
-    Dimension.REGION: (translatable("Regions"), translatable("Region")),
-    Dimension.BROWSER: (translatable("Browsers and apps"), translatable("Browser")),
-    Dimension.OS: (translatable("Systems"), translatable("System")),
-    Dimension.DEVICE: (translatable("Devices"), translatable("Device")),
+_UTM = (Dimension.UTM_SOURCE, Dimension.UTM_MEDIUM, Dimension.UTM_CAMPAIGN)
+# Each group's id, its heading and its dimensions. The page shows one dimension of each at a time.
+_GROUPS = [
+    ("sources", translatable("Sources"), (Dimension.REFERRER, *_UTM, Dimension.TRIGGER)),
+    (
+        "audience",
+        translatable("Audience"),
+        (Dimension.COUNTRY, Dimension.REGION, Dimension.CITY, Dimension.LANGUAGE),
+    ),
+    ("technology", translatable("Technology"), (Dimension.BROWSER, Dimension.OS, Dimension.DEVICE)),
+]
+# These breakdowns are left out while they have no values but the ones given here.
+_UNREMARKABLE = {
+    **dict.fromkeys((*_UTM, Dimension.CITY, Dimension.LANGUAGE), frozenset({""})),
+    Dimension.TRIGGER: frozenset({"", "link"}),
 }
 
 
@@ -61,121 +39,142 @@ class BreakdownRow(NamedTuple):
     clicks: int
     url: str | None  # the dashboard, filtered to these clicks
     note: str = ""
+    results: str = ""  # the conversions of these clicks, in words
 
 
 class Breakdown(NamedTuple):
-    """A list of bars that divides the clicks by a dimension, by link or by variant."""
+    """A list of bars that divides the clicks by a dimension, or by link, tag, variant or rule."""
 
     kind: str
     heading: str
     rows: list[BreakdownRow]
+    total: int  # the clicks of which each row is a share
     is_unknown: bool = False  # the value is unknown for every click
     others: BreakdownRow | None = None  # the clicks that are in none of the rows
 
 
-class Chip(NamedTuple):
-    """An active filter, which the viewer can remove."""
+class Group(NamedTuple):
+    """Breakdowns that share a card, each behind a tab."""
 
-    label: str
-    name: str
-    url: str  # the dashboard without this filter
-
-
-def breakdowns_of(viewer: Viewer, stats: Stats, registry: DomainRegistry) -> list[Breakdown]:
-    """Return a report's breakdowns, in the order in which the dashboard shows them."""
-    links = [] if stats.link else [_top_links(viewer, stats, registry)]
-    arms = [_variants(viewer, stats)] if stats.arms else []
-    return links + arms + [_by_dimension(viewer, stats, dimension) for dimension in Dimension]
+    id: str
+    heading: str
+    breakdowns: list[Breakdown]
 
 
-def chips_of(viewer: Viewer, request: StatsRequest) -> list[Chip]:
-    """Return a chip for each filter that is in force."""
-    gettext, without = viewer.gettext, viewer.here_with
-    chips = [
-        Chip(
-            gettext(_TITLES[dimension][1]),
-            display_name(viewer, dimension, name),
-            without(**{dimension: None}),
-        )
-        for dimension, name in request.filters.items()
-    ]
-    if request.code is None:
-        chips = _tag_chips(viewer, request.tags) + chips
-        others = [("domain", gettext("Domain"), request.domain)]
+def groups_of(viewer: Viewer, stats: Stats, registry: DomainRegistry) -> list[Group]:
+    """Return all of a report's breakdowns, in the order in which the dashboard shows them."""
+    if stats.link:
+        parts = [_variants(viewer, stats), _rules(viewer, stats)]
+        first = Group("targets", viewer.gettext("Targets"), [each for each in parts if each.rows])
     else:
-        others = [("arm", gettext("Arm"), request.arm)]
-    query = viewer.request.query_params
-    others += [("from", gettext("First day"), query.get("from"))]
-    others += [("to", gettext("Last day"), query.get("to"))]
-    return [
-        Chip(label, name, without(**{key: None})) for key, label, name in others if name
-    ] + chips
-
-
-def display_name(viewer: Viewer, dimension: Dimension, name: str) -> str:
-    """Translate the name of a location, an app or a device. Other names stay as they are."""
-    if not name:
-        return (
-            viewer.gettext("Direct")
-            if dimension is Dimension.REFERRER
-            else viewer.gettext("Unknown")
+        tags = [_tags(viewer, stats)] if stats.tags else []
+        first = Group(
+            "links", viewer.gettext("Links"), [_top_links(viewer, stats, registry), *tags]
         )
-    if name == OTHER:
-        return viewer.gettext("Too many others to name")
-    if dimension is Dimension.COUNTRY:
-        return str(Locale.parse(viewer.formats.locale).territories.get(name.upper(), name))
-    if dimension is Dimension.REGION and (province := name.removesuffix(", CN")) in _PROVINCES:
-        return viewer.gettext("%(province)s, CN", province=viewer.gettext(province))
-    if dimension is Dimension.DEVICE and name in _DEVICES:
-        return viewer.gettext(_DEVICES[name])
-    return viewer.gettext(name) if dimension is Dimension.BROWSER and name in _APPS else name
+    by_dimension = dimension_groups(viewer, stats, list(Dimension), are_filters=True)
+    return [first, *by_dimension] if first.breakdowns else by_dimension
 
 
-def _tag_chips(viewer: Viewer, tags: Sequence[str]) -> list[Chip]:
-    label = viewer.gettext("Tag")
+def dimension_groups(
+    viewer: Guest, stats: Stats, dimensions: Collection[Dimension], are_filters: bool
+) -> list[Group]:
+    """Return the breakdowns by these dimensions. Their rows are links if they `are_filters`."""
+
+    def is_shown(dimension: Dimension) -> bool:
+        if dimension not in dimensions:
+            return False
+        dull = _UNREMARKABLE.get(dimension)
+        return dull is None or not dull.issuperset(stats.report.breakdowns[dimension])
+
     return [
-        Chip(label, tag, viewer.here_with(tag=[other for other in tags if other != tag]))
-        for tag in dict.fromkeys(tags)
+        Group(
+            name,
+            viewer.gettext(heading),
+            [_by_dimension(viewer, stats, each, are_filters) for each in members if is_shown(each)],
+        )
+        for name, heading, members in _GROUPS
     ]
 
 
-def _by_dimension(viewer: Viewer, stats: Stats, dimension: Dimension) -> Breakdown:
+def _by_dimension(viewer: Guest, stats: Stats, dimension: Dimension, is_filter: bool) -> Breakdown:
     shares = stats.report.breakdowns[dimension]
     rows = [
         BreakdownRow(
             display_name(viewer, dimension, name),
             clicks,
-            viewer.here_with(**{dimension: name or NAMELESS}),
+            viewer.here_with(**{dimension: name or NAMELESS}) if is_filter else None,
         )
         for name, clicks in shares.items()
     ]
-    heading, others = (
-        viewer.gettext(_TITLES[dimension][0]),
-        _others(viewer, stats.others(dimension)),
-    )
-    return Breakdown(dimension, heading, rows, list(shares) == [""], others)
+    heading, others = viewer.gettext(TITLES[dimension][0]), _others(viewer, stats.others(dimension))
+    return Breakdown(dimension, heading, rows, _detailed(stats), list(shares) == [""], others)
 
 
-def _others(viewer: Viewer, clicks: int) -> BreakdownRow | None:
+def _detailed(stats: Stats) -> int:
+    """Return the clicks that are still kept one by one, and not only as daily totals."""
+    return stats.report.counts.clicks - stats.report.counts.without_details
+
+
+def _others(viewer: Guest, clicks: int) -> BreakdownRow | None:
     return BreakdownRow(viewer.gettext("Others"), clicks, url=None) if clicks else None
 
 
 def _top_links(viewer: Viewer, stats: Stats, registry: DomainRegistry) -> Breakdown:
     rows = []
     for link, clicks in stats.top_links:
-        host = host_unless_default(link, registry)
-        url = viewer.here_with(code=link.code, domain=host, tag=None)
+        host, results = host_unless_default(link, registry), stats.link_results.get(link.id)
+        could_convert = link.options.track_conversions or (results and results.conversions)
+        has_results = stats.results.conversions and could_convert
         rows.append(
-            BreakdownRow(f"{host or ''}/{link.code}", clicks, url, link.options.title or "")
+            BreakdownRow(
+                f"{host or ''}/{link.code}",
+                clicks,
+                link_address(viewer, link.code, host),
+                link.options.title or "",
+                results_in_words(viewer, results, clicks) if has_results else "",
+            )
         )
-    others = _others(viewer, stats.other_links)
-    return Breakdown("link", viewer.gettext("Top links"), rows, others=others)
+    total, others = stats.report.counts.clicks, _others(viewer, stats.other_links)
+    return Breakdown("link", viewer.gettext("Top links"), rows, total, others=others)
+
+
+def _tags(viewer: Viewer, stats: Stats) -> Breakdown:
+    """List the tags. A link can have several, so the rows need not add up to the total."""
+    chosen = [tag for tag in viewer.request.query_params.getlist("tag") if tag]
+    rows = [
+        BreakdownRow(tag, clicks, _with_tag(viewer, chosen, tag))
+        for tag, clicks in stats.tags.items()
+    ]
+    return Breakdown("tag", viewer.gettext("Tags"), rows, stats.report.counts.clicks)
+
+
+def _with_tag(viewer: Viewer, chosen: Sequence[str], tag: str) -> str | None:
+    return None if fold(tag) in map(fold, chosen) else viewer.here_with(tag=[*chosen, tag])
 
 
 def _variants(viewer: Viewer, stats: Stats) -> Breakdown:
-    removed = viewer.gettext("Arms that were removed")
     rows = [
-        BreakdownRow(target or removed, clicks, viewer.here_with(arm=target) if target else None)
+        BreakdownRow(
+            target or viewer.gettext("Arms that were removed"),
+            clicks,
+            viewer.here_with(arm=target) if target else None,
+            results=results_in_words(viewer, stats.arm_results.get(target), clicks)
+            if stats.results.conversions
+            else "",
+        )
         for target, clicks in stats.arms.items()
     ]
-    return Breakdown("arm", viewer.gettext("Arms of the split"), rows)
+    return Breakdown("arm", viewer.gettext("Arms of the split"), rows, _detailed(stats))
+
+
+def _rules(viewer: Viewer, stats: Stats) -> Breakdown:
+    rows = [
+        BreakdownRow(
+            target or viewer.gettext("Rules that were removed"),
+            clicks,
+            viewer.here_with(rule=target) if target else None,
+        )
+        for target, clicks in stats.rule_targets.items()
+    ]
+    others = _others(viewer, _detailed(stats) - sum(stats.rule_targets.values()))
+    return Breakdown("rule", viewer.gettext("Rules"), rows, _detailed(stats), others=others)

@@ -1,17 +1,18 @@
 """Lays out the dashboard's chart. Coordinates are percentages, so that it fits any width."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import NamedTuple
 
 from babel import dates
 
-from hopline.clicks.periods import Interval
+from hopline.clicks.periods import Interval, start_of
 from hopline.clicks.service.stats import Stats
+from hopline.clicks.views.ranges import ALL_TIME, TimeRange
 from hopline.core.clock import DAY, HOUR
 from hopline.web.translation import Formats
-from hopline.web.viewer import Viewer
+from hopline.web.viewer import Guest
 
 GRID_STEPS = 4
 MAX_TICKS = 6
@@ -32,6 +33,16 @@ class ChartPoint(NamedTuple):
     x: float
     y: float
     drilldown_url: str | None  # the dashboard for this day or month alone
+    conversions: int
+
+
+class EarlierPoint(NamedTuple):
+    """The period of the previous range that is drawn at the same place as a `ChartPoint`."""
+
+    name: str
+    clicks: int
+    x: float
+    y: float
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,7 @@ class Chart:
     interval: Interval
     offered: list[Interval]  # the intervals that the viewer can choose
     points: list[ChartPoint]
+    earlier_points: list[EarlierPoint]  # at most as many; none unless ranges are compared
     grid: list[tuple[float, int]]  # each grid line's y, and its number of clicks
     ticks: list[tuple[float, str]]  # each tick's x, and its label
     is_unfinished: bool  # the last period is still running, so its point may yet rise
@@ -48,44 +60,81 @@ class Chart:
     @property
     def corners(self) -> list[str]:
         """The line's SVG points. It runs level to both sides, so even one point makes a line."""
-        inner = [f"{point.x:.2f},{point.y:.2f}" for point in self.points]
-        return [f"0,{self.points[0].y:.2f}", *inner, f"100,{self.points[-1].y:.2f}"]
+        return _corners(self.points)
+
+    @property
+    def earlier_corners(self) -> list[str]:
+        """The SVG points of the previous range's line, which stops early if it has fewer."""
+        corners = _corners(self.earlier_points)
+        return corners if len(self.earlier_points) == len(self.points) else corners[:-1]
+
+    @property
+    def has_conversions(self) -> bool:
+        return any(point.conversions for point in self.points)
 
 
-def chart_of(viewer: Viewer, stats: Stats, now: float) -> Chart | None:
-    """Lay out the chart of a report's series, or return None if the series has no clicks."""
-    if not any(stats.series):
+def chart_of(
+    viewer: Guest,
+    stats: Stats,
+    now: float,
+    span: TimeRange = ALL_TIME,
+    is_navigable: bool = True,
+    offers_intervals: bool = True,
+) -> Chart | None:
+    """Lay out the chart of a report's series, or return None if there are no clicks to draw.
+
+    If it `is_navigable`, it links to the viewer's page with a shorter range within `span` and, if
+    it `offers_intervals`, with other intervals.
+    """
+    count = len(stats.series)
+    earlier = stats.previous.series[:count] if stats.previous else []
+    if not (most := max(stats.series + earlier, default=0)):
         return None
     interval, bounds = stats.periods.interval, stats.periods.bounds
-    step, count = _round_step(max(stats.series) / GRID_STEPS), len(stats.series)
-    top = math.ceil(max(stats.series) / step) * step
+    step = _round_step(most / GRID_STEPS)
+    top = math.ceil(most / step) * step
+
+    def place(starts: Sequence[int], index: int, clicks: int) -> tuple[str, int, float, float]:
+        name = _name(viewer.formats, starts[index], _LONG_NAMES[interval])
+        return name, clicks, (index + 0.5) / count * 100, 100 - clicks / top * 100
+
+    leads_closer = is_navigable and interval is not Interval.HOUR
     points = [
         ChartPoint(
-            name=_name(viewer.formats, bounds[index], _LONG_NAMES[interval]),
-            clicks=clicks,
-            x=(index + 0.5) / count * 100,
-            y=100 - clicks / top * 100,
-            drilldown_url=None
-            if interval is Interval.HOUR
-            else _drilldown_url(viewer, *bounds[index : index + 2]),
+            *place(bounds, index, clicks),
+            _drilldown_url(viewer, span, *bounds[index : index + 2]) if leads_closer else None,
+            results.conversions,
         )
-        for index, clicks in enumerate(stats.series)
+        for index, (clicks, results) in enumerate(
+            zip(stats.series, stats.result_series, strict=True)
+        )
     ]
-    span, stride = bounds[-1] - bounds[0], math.ceil(count / MAX_TICKS)
-    short = _SHORT_NAMES[Interval.DAY if interval is Interval.HOUR and span > 4 * DAY else interval]
+    earlier_bounds = stats.previous.periods.bounds if stats.previous else []
+    length, stride = bounds[-1] - bounds[0], math.ceil(count / MAX_TICKS)
+    names_days = interval is Interval.HOUR and length > 4 * DAY
+    short = _SHORT_NAMES[Interval.DAY if names_days else interval]
     ticks = range(stride // 2, count, stride)
     return Chart(
         interval=interval,
-        offered=[
-            each
-            for each in Interval
-            if each is interval or span // _LENGTHS[each] in READABLE_POINTS
-        ],
+        offered=_readable(interval, length) if is_navigable and offers_intervals else [],
         points=points,
+        earlier_points=[EarlierPoint(*place(earlier_bounds, *each)) for each in enumerate(earlier)],
         grid=[(100 - clicks / top * 100, clicks) for clicks in range(0, top + 1, step)],
         ticks=[(points[index].x, _name(viewer.formats, bounds[index], short)) for index in ticks],
         is_unfinished=bounds[-2] <= now < bounds[-1],
     )
+
+
+def _corners(points: Sequence[ChartPoint | EarlierPoint]) -> list[str]:
+    inner = [f"{point.x:.2f},{point.y:.2f}" for point in points]
+    return [f"0,{points[0].y:.2f}", *inner, f"100,{points[-1].y:.2f}"]
+
+
+def _readable(chosen: Interval, seconds: int) -> list[Interval]:
+    """Return the chosen interval, and the others that suit a range of this length."""
+    return [
+        each for each in Interval if each is chosen or seconds // _LENGTHS[each] in READABLE_POINTS
+    ]
 
 
 def _round_step(least: float) -> int:
@@ -102,6 +151,13 @@ def _name(formats: Formats, moment: int, skeletons: str) -> str:
     return " ".join(parts)
 
 
-def _drilldown_url(viewer: Viewer, start: int, end: int) -> str:
-    first, after = (viewer.formats.local(moment).date() for moment in (start, end))
-    return viewer.here_with(range=None, interval=None, to=after - timedelta(1), **{"from": first})
+def _drilldown_url(viewer: Guest, span: TimeRange, start: float, end: float) -> str | None:
+    """Return the address for the part of a period that is within the chosen range.
+
+    An address names whole days, so there is none for a part that begins in the middle of one.
+    """
+    start, end = max(start, span.start or start), min(end, span.end or end)
+    first, last = (viewer.formats.local(moment).date() for moment in (start, end - 1))
+    if start != start_of(first, viewer.zone):
+        return None
+    return viewer.here_with(range=None, interval=None, to=last, **{"from": first})

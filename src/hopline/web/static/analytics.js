@@ -1,59 +1,80 @@
-// Updates the live click count, and moves the chart's cursor over the points in the chart's table.
-const LIVE_INTERVAL_MS = 5000;
+// Keeps the dashboard current. It polls the live count, which is cheap, and fetches the report
+// while clicks are coming in, and otherwise now and then, for conversions and imported clicks.
+import { morph } from "./morph.js";
 
-async function keepCounting(count) {
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, LIVE_INTERVAL_MS));
-    if (document.hidden) continue;
-    const answer = await fetch(`/analytics/live${location.search}`, { redirect: "manual" })
-      .then((response) => (response.ok ? response.text() : null))
-      .catch(() => null);
-    if (answer) count.textContent = answer;
-    count.parentElement.classList.toggle("stale", !answer);
-  }
+const POLL_MS = 5000;
+const QUIET_REFRESH_MS = 30_000;
+const LONGEST_PAUSE_MS = 120_000;
+// After a request, the server is left alone for this many times as long as the request took.
+const REST_FACTOR = 10;
+
+class SignedOutError extends Error {}
+
+let failures = 0;
+let timer = null;
+let isBusy = false;
+let refreshedAt = performance.now();
+const [loading] = performance.getEntriesByType("navigation");
+let reportRest = loading ? (loading.responseStart - loading.requestStart) * REST_FACTOR : 0;
+
+async function fetchText(path) {
+  const headers = { "Hopline-Refresh": "true" };
+  const signal = AbortSignal.timeout(LONGEST_PAUSE_MS);
+  const response = await fetch(path + location.search, { headers, signal, redirect: "manual" });
+  if (response.type === "opaqueredirect") throw new SignedOutError();
+  if (!response.ok) throw new Error(`status ${response.status}`);
+  return response.text();
 }
 
-function followPointer(plot) {
-  const rows = [...plot.parentElement.querySelectorAll("tbody tr")];
-  const cursor = plot.querySelector(".cursor");
-  let index = rows.length - 1;
-
-  function show(wanted) {
-    index = Math.min(Math.max(wanted, 0), rows.length - 1);
-    const { dataset, cells } = rows[index];
-    cursor.style.setProperty("--x", `${dataset.x}%`);
-    cursor.style.setProperty("--y", `${dataset.y}%`);
-    cursor.classList.toggle("leftward", dataset.x > 50);
-    cursor.querySelector("span").textContent = cells[0].textContent;
-    cursor.querySelector("strong").textContent = cells[1].textContent;
-    cursor.hidden = false;
-  }
-
-  function showAt({ clientX }) {
-    const { left, width } = plot.getBoundingClientRect();
-    show(Math.floor(((clientX - left) / width) * rows.length));
-  }
-
-  const lookCloser = () => rows[index].querySelector("a")?.click();
-  plot.classList.toggle("leads-closer", rows[0].querySelector("a") !== null);
-  plot.addEventListener("pointerdown", showAt);
-  plot.addEventListener("pointermove", showAt);
-  // A touch screen has no hover, so a tap is the only way to read a point.
-  plot.addEventListener("click", (event) => event.pointerType === "mouse" && lookCloser());
-  plot.addEventListener("pointerleave", (event) => (cursor.hidden = event.pointerType === "mouse"));
-  plot.addEventListener("focus", () => show(index));
-  plot.addEventListener("blur", () => (cursor.hidden = true));
-  plot.addEventListener("keydown", (event) => {
-    if (event.key === "Enter") lookCloser();
-    const wanted = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: rows.length }[event.key];
-    if (wanted === undefined || event.altKey) return;
-    event.preventDefault();
-    show(wanted);
-    document.getElementById("announcer").textContent = cursor.textContent;
-  });
+async function refreshReport() {
+  const began = performance.now();
+  const parts = Object.assign(document.createElement("template"), { innerHTML: await fetchText("/analytics") });
+  refreshedAt = performance.now();
+  reportRest = (refreshedAt - began) * REST_FACTOR;
+  for (const part of [...parts.content.children]) morph(document.getElementById(part.id), part);
+  document.dispatchEvent(new Event("report-refreshed"));
 }
 
-const count = document.getElementById("live");
-const plot = document.querySelector(".plot");
-if (count) keepCounting(count);
-if (plot) followPointer(plot);
+// Returns how long the live count took.
+async function update() {
+  const began = performance.now();
+  const live = await fetchText("/analytics/live");
+  const took = performance.now() - began;
+  const shown = document.getElementById("live");
+  const isQuiet = live === "0" && shown.textContent === "0" && !failures;
+  const rest = Math.max(reportRest, isQuiet ? QUIET_REFRESH_MS : 0);
+  if (performance.now() - refreshedAt >= rest) await refreshReport();
+  else shown.textContent = live;
+  return took;
+}
+
+function showTrouble(error) {
+  document.getElementById("signed-out").hidden = !(error instanceof SignedOutError);
+  // One failure may be no more than a restart, and gets only a grey dot.
+  document.getElementById("not-updated").hidden = error instanceof SignedOutError || failures < 2;
+  document.body.classList.toggle("stale", failures > 0);
+}
+
+async function poll() {
+  clearTimeout(timer);
+  // A hidden tab rests until it is shown again.
+  if (document.hidden || isBusy) return;
+  isBusy = true;
+  let pause;
+  try {
+    pause = Math.max(POLL_MS, (await update()) * REST_FACTOR);
+    failures = 0;
+    showTrouble(null);
+  } catch (error) {
+    failures += 1;
+    pause = error instanceof SignedOutError ? LONGEST_PAUSE_MS : POLL_MS * 2 ** failures;
+    showTrouble(error);
+  }
+  isBusy = false;
+  timer = setTimeout(poll, Math.min(pause, LONGEST_PAUSE_MS));
+}
+
+if (document.getElementById("report")) {
+  timer = setTimeout(poll, POLL_MS);
+  document.addEventListener("visibilitychange", poll);
+}
