@@ -1,0 +1,1 @@
+"""Making and revoking shares, and building the reports that their readers get."""
