@@ -82,7 +82,7 @@ def subscribe(api, new_receiver):
 
 @pytest.fixture
 def jobs(admin):
-    admin.worker.run_inline()
+    admin.worker.backends.clicks.storage.open()
     return admin.worker.webhooks
 
 

@@ -193,6 +193,9 @@ async def test_old_events_and_old_log_entries_are_deleted(
         jobs.upkeep.tidy_webhooks()
         assert [len(rows(table)) for table in (webhook_events, webhook_deliveries)] == counts
     assert (await read(receiver.path))["missed_at"]
+    clock.now += 8 * 86400
+    jobs.upkeep.tidy_webhooks()
+    assert (await read(receiver.path))["missed_at"] is None
 
 
 async def test_a_cursor_that_the_click_store_cannot_continue_is_shown_as_a_gap(

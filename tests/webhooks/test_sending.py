@@ -96,13 +96,28 @@ async def test_a_delivery_is_given_up_and_a_webhook_that_keeps_failing_is_turned
     assert (jobs.sender.given_up, (await read(receiver.path))["disabled_reason"]) == (2, "failing")
 
 
-async def test_an_event_that_the_receiver_refuses_holds_up_no_other(subscribe, shorten, deliver):
+async def test_events_that_the_receiver_refuses_hold_up_no_other(subscribe, shorten, deliver):
     receiver = await subscribe()
-    receiver.status = lambda request: 400 if request.message["data"]["code"] == "c0" else 204
+    receiver.status = lambda request: 204 if request.message["data"]["code"] == "c19" else 500
     for number in range(20):
         await shorten(f"c{number}")
     await deliver()
-    assert (len(receiver.requests), len(receiver.accepted)) == (20, 19)
+    assert (len(receiver.requests), len(receiver.accepted)) == (20, 1)
+
+
+async def test_a_receiver_that_is_down_gets_single_requests_at_growing_gaps(
+    subscribe, shorten, deliver, clock
+):
+    receiver = await subscribe()
+    receiver.behaviour = receiver.hang_up
+    for number in range(20):
+        await shorten(f"c{number}")
+    counts = []
+    for _ in range(8):
+        await deliver()
+        counts.append(len(receiver.requests))
+        clock.now += 1
+    assert counts == [8, 9, 9, 10, 10, 10, 10, 11]
 
 
 async def test_a_receiver_that_hangs_delays_no_other(subscribe, shorten, jobs):

@@ -1,5 +1,7 @@
 """The worker's job that clears away what webhooks no longer need."""
 
+from msgspec.structs import replace
+
 from hopline.core.clock import MINUTE, Clock
 from hopline.core.scheduler import SHORT_PAUSE
 from hopline.webhooks.changes import WORKER, remove, scope_or_turn_off
@@ -30,9 +32,17 @@ class WebhookUpkeep:
             has_access = not scope_or_turn_off(self._store, webhook, now).is_empty
             with self._store.writing() as tables:
                 tables.deliveries.forget_log(webhook.id, now - LOG_RETENTION)
+                _forget_old_gap(tables, webhook, now)
                 if not has_access and _is_abandoned(tables, webhook):
                     remove(tables, WORKER, now, webhook)
         return INTERVAL
+
+
+def _forget_old_gap(tables: WebhookTables, webhook: Webhook, now: float) -> None:
+    """Stop telling of missed events once the log no longer reaches back to them."""
+    stored = tables.webhooks.first(id=webhook.id)
+    if stored and stored.missed_at and stored.missed_at < now - LOG_RETENTION:
+        tables.webhooks.put(replace(stored, missed_at=None))
 
 
 def _is_abandoned(tables: WebhookTables, webhook: Webhook) -> bool:

@@ -27,7 +27,7 @@ LOG_RETENTION = 30 * DAY
 MAX_ATTEMPTS = 24
 FIRST_RETRY = 5.0
 LONGEST_RETRY = 6 * HOUR
-# While nothing gets through, the whole webhook pauses between single attempts.
+# While a receiver is down or overloaded, the whole webhook pauses between single attempts.
 LONGEST_PAUSE = MINUTE
 LONGEST_RETRY_AFTER = HOUR
 # A webhook is turned off after failing for this long and this often. The count keeps a jump of the
@@ -177,20 +177,20 @@ def delivery_after(delivery: Delivery, attempt: Attempt, now: float) -> Delivery
 def webhook_after(webhook: Webhook, attempts: Sequence[Attempt], now: float) -> Webhook:
     """Return a webhook as a round of attempts leaves it: going on, paused or turned off.
 
-    A receiver that refuses some events and takes others is not paused.
+    An ordinary error status pauses nothing, because it may concern only some events, and the
+    others would starve behind them.
     """
     if any(attempt.status == _GONE for attempt in attempts):
         return replace(webhook, disabled_reason=DisabledReason.GONE)
     if any(attempt.is_success for attempt in attempts):
         webhook = replace(webhook, failures=0, failing_since=None)
-        if not any(attempt.stops_all for attempt in attempts):
-            return webhook
     elif attempts:
         since = now if webhook.failing_since is None else webhook.failing_since
         webhook = replace(webhook, failures=webhook.failures + 1, failing_since=since)
         if webhook.failures >= FAILING_ROUNDS and now - since >= FAILING_TIME:
             return replace(webhook, disabled_reason=DisabledReason.FAILING)
-    else:
+    is_down = bool(attempts) and all(attempt.status is None for attempt in attempts)
+    if not (is_down or any(attempt.stops_all for attempt in attempts)):
         return webhook
     pause = min(2 ** min(max(webhook.failures - 1, 0), 16), LONGEST_PAUSE)
     return replace(webhook, paused_until=now + max(pause, _asked_wait(attempts)))

@@ -163,7 +163,7 @@ class Sender:
             self.given_up += (
                 after.state is DeliveryState.FAILED and after.type is not EventType.TEST
             )
-            if round_.is_stopped or not attempt.is_success or self._stop.is_set():
+            if round_.is_stopped or attempt.status is None or self._stop.is_set():
                 return
 
     @in_thread

@@ -66,7 +66,8 @@ class WebhookTable(Table[Webhook]):
 
     def lowest_position(self) -> int | None:
         """Return how far the slowest webhook has read the outbox, or None if none reads it."""
-        return self._connection.scalar(sa.select(sa.func.min(webhooks.c.position)))
+        lowest: int | None = self._connection.scalar(sa.select(sa.func.min(webhooks.c.position)))
+        return lowest
 
 
 class DeliveryTable(Table[Delivery]):
@@ -133,7 +134,8 @@ class OutboxReader:
 
     def first_position(self) -> int | None:
         """Return the position of the oldest event that is still there."""
-        return self._connection.scalar(sa.select(sa.func.min(_event.position)))
+        first: int | None = self._connection.scalar(sa.select(sa.func.min(_event.position)))
+        return first
 
     def read(
         self, after: int, through: int, types: Collection[EventType], scope: Scope, limit: int
