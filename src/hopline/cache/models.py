@@ -98,7 +98,7 @@ class RedirectPolicyRow(msgspec.Struct, frozen=True, gc=False, array_like=True):
     cache_seconds: int
     rules: str | None
     split: str | None
-    track_conversions: _Flag
+    track_conversions: _Flag | None  # None if an admin process of 0.1.0 wrote the row
 
 
 class LinkRow(msgspec.Struct, frozen=True, gc=False, array_like=True):
