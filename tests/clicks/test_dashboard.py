@@ -134,7 +134,7 @@ async def test_conversions_have_rates_and_each_currency_its_own_revenue(admin, a
     text = text_of(await console.get("/analytics"))
     assert "Conversions 2 From these clicks Conversion rate 25%" in text
     assert "Revenue CN¥1,200.00 Chinese Yuan Revenue €0.105 Euro" in text
-    assert "/a 2 50% 2 conversions · rate 50% · CN¥1,200.00 · €0.105 /b 2 50% Sources" in text
+    assert "/a 2 50% 2 conversions · rate 50% · CN¥1,200.00 · €0.105 /b 2 50% Referrers" in text
     of_link = text_of(await console.get("/analytics?code=a"))
     assert ("2 conversions · rate" in of_link, "0 conversions" in of_link) == (True, True)
 

@@ -26,7 +26,7 @@ def test_a_row_filters_the_rest_and_the_live_count_follows_visits(browser, serve
     with signed_in_page(browser, server, timezone_id="Asia/Shanghai") as page:
         page.get_by_role("link", name="Analytics").click()
         page.get_by_text("Dates and more").click()
-        page.get_by_label("Tag").fill(tag)
+        page.get_by_label("Tag", exact=True).fill(tag)
         assert_accessible(page)
         page.keyboard.press("Enter")
         expect(page.locator(".chips")).to_contain_text(tag, **SOON)
@@ -66,12 +66,13 @@ def test_the_demo_is_marked_and_full_and_leaves_nothing_behind(browser, tmp_path
 def look_around(page):
     page.locator(".plot").focus()
     assert page.locator(".banner").is_visible()
-    assert page.locator(".breakdowns section:has(.bars)").count() == 7
+    assert page.locator(".breakdowns section:has(.bars):visible").count() == 4
+    assert page.locator(".breakdowns section:not(:has(.bars))").count() == 0
     assert_accessible(page)
     page.keyboard.press("Home")
     page.keyboard.press("ArrowRight")
-    day, clicks = page.locator(".chart tbody tr").nth(1).locator("td").all_text_contents()
-    assert page.text_content("#announcer") == f"{day} {clicks}"
+    day, clicks, orders = page.locator(".chart tbody tr").nth(1).locator("td").all_text_contents()
+    assert page.text_content("#announcer") == f"{day} {clicks} 转化数 {orders}"
     page.keyboard.press("Enter")
     expect(page.locator("#clicks")).to_have_text(clicks, **SOON)
     page.goto("/analytics?code=pricing")

@@ -56,6 +56,7 @@ class Chart:
     grid: list[tuple[float, int]]  # each grid line's y, and its number of clicks
     ticks: list[tuple[float, str]]  # each tick's x, and its label
     is_unfinished: bool  # the last period is still running, so its point may yet rise
+    is_earlier_partial: bool  # the previous range begins in the middle of its first period
 
     @property
     def corners(self) -> list[str]:
@@ -86,8 +87,8 @@ def chart_of(
     If it `is_navigable`, it links to the viewer's page with a shorter range within `span` and, if
     it `offers_intervals`, with other intervals.
     """
-    count = len(stats.series)
-    earlier = stats.previous.series[:count] if stats.previous else []
+    count, previous = len(stats.series), stats.previous
+    earlier = previous.series[:count] if previous else []
     if not (most := max(stats.series + earlier, default=0)):
         return None
     interval, bounds = stats.periods.interval, stats.periods.bounds
@@ -109,7 +110,7 @@ def chart_of(
             zip(stats.series, stats.result_series, strict=True)
         )
     ]
-    earlier_bounds = stats.previous.periods.bounds if stats.previous else []
+    earlier_bounds = previous.periods.bounds if previous else []
     length, stride = bounds[-1] - bounds[0], math.ceil(count / MAX_TICKS)
     names_days = interval is Interval.HOUR and length > 4 * DAY
     short = _SHORT_NAMES[Interval.DAY if names_days else interval]
@@ -122,6 +123,7 @@ def chart_of(
         grid=[(100 - clicks / top * 100, clicks) for clicks in range(0, top + 1, step)],
         ticks=[(points[index].x, _name(viewer.formats, bounds[index], short)) for index in ticks],
         is_unfinished=bounds[-2] <= now < bounds[-1],
+        is_earlier_partial=bool(earlier and previous and previous.start > earlier_bounds[0]),
     )
 
 
