@@ -267,6 +267,11 @@ class ShownLink:
         host = host_unless_default(self.link, self.registry)
         return with_query("/analytics", code=self.link.code, domain=host, team=self.chosen_team)
 
+    @property
+    def share_path(self) -> str:
+        host = host_unless_default(self.link, self.registry)
+        return with_query("/shares/new", code=self.link.code, domain=host)
+
     def path(self, below: str = "", **parameters: object) -> str:
         """Return the address of the link's page, or of the page `below` it."""
         kept = {} if below == "/qr" else {"team": self.chosen_team}

@@ -13,7 +13,7 @@ from hopline.ops.demo_clicks import SettableClock, Traffic
 from hopline.web.deps import Services
 
 CAMPAIGN_NAME = "Loyalty coupon"
-CAMPAIGN_DAYS_OLD = 9
+CAMPAIGN_DAYS_OLD = 27  # so that its many links come after most others in the list
 RECIPIENTS = 600
 
 _TARGET = (

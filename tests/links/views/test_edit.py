@@ -150,6 +150,8 @@ async def test_any_code_on_any_domain_has_its_page_and_its_qr_code(api, console)
             listed = (await console.get("/links")).text
             page = await console.get(re.search('class="truncate" href="([^"]+)', listed)[1])
             assert fields_of(page, "options")["url"] == [made["url"]]
+            sharing = re.search('href="(/shares/new[^"]+)', page.text)[1]
+            assert f"{domain}/{code}" in text_of(await console.get(html.unescape(sharing)))
             png = await console.get(html.unescape(re.search('href="([^"]+png[^"]+)', page.text)[1]))
             [scanned] = zxingcpp.read_barcodes(Image.open(io.BytesIO(png.content)))
             assert scanned.text == made["short_url"] + "?hl_qr=1"
