@@ -19,6 +19,7 @@ import hopline.accounts.views.single_sign_on
 import hopline.accounts.views.two_factor
 import hopline.accounts.views.users
 import hopline.audit.views
+import hopline.campaigns.views
 import hopline.clicks.views.dashboard
 import hopline.domains.views
 import hopline.hot.views
@@ -54,6 +55,7 @@ SIGNED_IN_ROUTERS = [
     hopline.links.views.create.router,
     hopline.clicks.views.dashboard.router,
     hopline.shares.views.manage.router,
+    hopline.campaigns.views.router,
     hopline.hot.views.router,
     hopline.links.views.listing.router,
     hopline.links.views.edit.router,
@@ -89,7 +91,7 @@ OPEN_ROUTERS = [
     hopline.web.preferences.router,
 ]
 # These stream their bodies, so they check the sign-in and the CSRF token themselves.
-UPLOAD_ROUTERS = [hopline.transfers.views.upload_router]
+UPLOAD_ROUTERS = [hopline.transfers.views.upload_router, hopline.campaigns.views.upload_router]
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,7 @@ MENU = {
         MenuItem("/", translatable("Home"), "home", Permission.LINKS_WRITE),
         MenuItem("/links", translatable("Links"), "link", Permission.LINKS_READ),
         MenuItem("/tags", translatable("Tags"), "tag", Permission.LINKS_READ),
+        MenuItem("/campaigns", translatable("Campaigns"), "users", Permission.LINKS_READ),
         MenuItem("/analytics", translatable("Analytics"), "chart", Permission.LINKS_READ),
         MenuItem("/shares", translatable("Shared reports"), "globe", Permission.LINKS_WRITE),
         MenuItem("/hot", translatable("Hot links"), "flame", Permission.LINKS_READ),
