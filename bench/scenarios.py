@@ -25,6 +25,7 @@ from pathlib import Path
 
 from bench import report
 from bench.analytics import floods, reports
+from bench.campaigns import campaigns
 from bench.cluster import cluster
 from bench.feeds import feeds
 from bench.latency import connections, latency
@@ -41,6 +42,7 @@ from bench.servers import Server, bare_fastapi, cpu_seconds, megabytes
 from bench.soak import soak
 from bench.stock import CODE_LENGTH, Stock, create_in_batches
 from bench.teams import teams
+from bench.tracking import tracking
 from bench.transfers import imports
 
 
@@ -211,9 +213,20 @@ def _create(bench, server, size):
     report.cost(f"creation by 64 clients, {stored}", bench.yardstick.measure(server, singly), 60)
 
 
-_REDIRECTS = (cached, connections, latency, options, feeds, fastapi, memory, uncached, unknown)
+_REDIRECTS = (
+    cached,
+    connections,
+    latency,
+    options,
+    tracking,
+    feeds,
+    fastapi,
+    memory,
+    uncached,
+    unknown,
+)
 _STRAIN = (overload, cluster, restarts)
-_MANAGEMENT = (edits, rush, creation, imports, lists, teams, search, reports, floods)
+_MANAGEMENT = (edits, rush, creation, imports, campaigns, lists, teams, search, reports, floods)
 USUAL = [scenario.__name__ for scenario in (*_REDIRECTS, *_STRAIN, *_MANAGEMENT)]
 # These take long or need more servers, and run only by name.
 _LONG = (soak, scale, parts)

@@ -34,8 +34,8 @@ def imports(bench):
     report.figure(f"the same for {many:,}, over that", max(peaks) / small_peak, "×", 1.1, digits=2)
     with bench.stock.serve(few) as server:
         _redirect_meanwhile(bench, server, file, many)
-        report.cost("the same file again", [_cost(bench, server, many, _import, file, 0)])
-        report.cost("export as CSV", [_cost(bench, server, few + many, _export, few + many)])
+        report.cost("the same file again", [cost_of(bench, server, many, _import, file, 0)])
+        report.cost("export as CSV", [cost_of(bench, server, few + many, _export, few + many)])
         report.figure("the admin process's peak memory", peak_megabytes(server.admin()), " MB")
 
 
@@ -58,10 +58,10 @@ def _export_of(bench, size):
 
 def _import_once(bench, file, size):
     with bench.stock.serve(bench.links) as server:
-        return _cost(bench, server, size, _import, file, size), peak_megabytes(server.admin())
+        return cost_of(bench, server, size, _import, file, size), peak_megabytes(server.admin())
 
 
-def _cost(bench, server, rows, command, *arguments):
+def cost_of(bench, server, rows, command, *arguments):
     """Run a command, and return a `Round` with its CPU time and the server's for each row."""
 
     def cpu_seconds():
@@ -92,15 +92,15 @@ def _redirect_meanwhile(bench, server, file, size):
 
 
 def _import(server, file, added):
-    summary = json.loads(_hopline(server, "import", file, "--json"))
+    summary = json.loads(run_hopline(server, "import", file, "--json"))
     expect(summary["added"] == added, f"the import added {summary['added']} links")
 
 
 def _export(server, size):
-    expect(_hopline(server, "export").count(b"\n") == size + 1, "the export left links out")
+    expect(run_hopline(server, "export").count(b"\n") == size + 1, "the export left links out")
 
 
-def _hopline(server, *arguments):
+def run_hopline(server, *arguments):
     url = f"http://127.0.0.1:{server.admin_port}"
     variables = environment(HOPLINE_URL=url, HOPLINE_KEY=server.KEY)
     command = [sys.executable, "-m", "hopline", *arguments]
