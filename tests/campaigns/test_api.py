@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -173,6 +174,19 @@ async def test_recipients_are_in_one_table_until_they_are_forgotten(
         ("edit", "forgotten_at"),
         ("create", "name", "url"),
     ]
+
+
+@pytest.mark.parametrize("path", ["/campaigns/1/sheet", "/campaigns/1"])
+async def test_no_file_keeps_the_bytes_of_dropped_recipients(campaigns, api, installation, path):
+    def is_on_disk():
+        files = (file for file in installation.data.rglob("*") if file.is_file())
+        # Closing a file here would release the locks that SQLite has on it in this process.
+        return subprocess.run(["grep", "-q", "Xiao", *files], check=False).returncode == 0
+
+    await campaigns.create(PRIVATE)
+    assert is_on_disk()
+    (await api.delete(path)).raise_for_status()
+    assert not is_on_disk()
 
 
 async def test_a_deleted_link_leaves_its_row_and_an_erased_one_takes_it(

@@ -126,6 +126,12 @@ async def test_bad_rows_are_named_and_keep_their_place(campaigns, api):
     assert [row[0] for row in await campaigns.sheet(campaign, clicked=False)] == ["id", "1", "9"]
 
 
+async def test_a_row_of_units_or_totals_is_no_recipient(campaigns):
+    campaign = await campaigns.create("id,name,spent\n,,CNY\n1,,20\nTotal,,20\n")
+    units, total = (row["error"]["detail"] for row in campaign["bad_rows"])
+    assert (campaign["links"], "nothing in id" in units, "a total" in total) == (1, True, True)
+
+
 async def test_a_row_with_damaged_bytes_is_kept_and_gets_no_link(campaigns):
     campaign = await campaigns.create(b"id,name\n1,a\xffb\n2,c\0d\n", encoding="utf-8")
     _, damaged, whole = await campaigns.sheet(campaign)
@@ -142,6 +148,16 @@ async def test_a_cell_is_percent_encoded_wherever_it_goes(campaigns):
         "https://shop.example/007?n=x",
     ]
     assert [link["external_id"] for link in await campaigns.links(campaign)][1:] == ["7", "007"]
+
+
+@pytest.mark.parametrize(
+    "url", ["SHOP.example:443?é='{id}'#a b{id}", "https://shop.example/../?~cell~={id}"]
+)
+async def test_a_target_is_stored_as_any_other_links_would_be(campaigns, api, url):
+    campaign = await campaigns.create(f"id\na'b ü~\n{'x' * 8192}\n", url=url)
+    plain = await api.post("/links", json={"url": url.replace("{id}", "a%27b%20%C3%BC~")})
+    assert await campaigns.targets(campaign) == [plain.json()["url"]]
+    assert "longer than the limit" in campaign["bad_rows"][0]["error"]["detail"]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,14 @@
 """Makes a row's target and external id from its cells, by a URL with `{column}` placeholders."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
 from hopline.campaigns.models import Plan, SheetRow, comparable, text_of
-from hopline.core.errors import Message, invalid_field
+from hopline.core.errors import InvalidError, Message, invalid_field
 from hopline.core.text import check_line
 from hopline.core.urls import MAX_TARGET_LENGTH, PADDING, parse_target
+from hopline.domains.models import DomainRegistry
 from hopline.links.validation import check_external_id
 from hopline.transfers.models import unreadable
 from hopline.transfers.parsing.columns import layout_of
@@ -18,6 +19,8 @@ from hopline.transfers.parsing.xlsx import target_of
 _MAX_LISTED_COLUMNS = 30
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_END_OF_PATH = re.compile("[?#]")
+_MARK = "~cell~"  # stands for a cell while a URL is normalised
 _BRACE = re.compile("[{}｛｝]")
 # Excel saves a long number like this in CSV, and its last digits are then gone.
 _ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?E\+[0-9]{2}")
@@ -47,9 +50,29 @@ class Template:
         return self.texts == ["", ""]
 
     @property
+    def placeholders_in_path(self) -> int:
+        """How many of the placeholders come before the query or the fragment."""
+        ends = (index for index, text in enumerate(self.texts) if _END_OF_PATH.search(text))
+        return next(ends, len(self.names))
+
+    @property
     def example(self) -> str:
         """The URL with a letter in place of each placeholder."""
         return "x".join(self.texts)
+
+    def normalised_texts(self, registry: DomainRegistry) -> list[str] | None:
+        """Return the texts between the placeholders as a stored target has them, if that is known.
+
+        It is known if all placeholders are in the query or the fragment, where normalising leaves
+        an encoded cell as it is. That saves parsing each row's target.
+        """
+        if self.placeholders_in_path:
+            return None
+        try:
+            texts = registry.check_target(_MARK.join(self.texts)).split(_MARK)
+        except InvalidError:
+            return None
+        return texts if len(texts) == len(self.texts) else None
 
     def _require_fixed_host(self) -> None:
         """Refuse a URL whose host has not ended before the first placeholder."""
@@ -77,46 +100,61 @@ class RowMapper:
         """Find the plan's columns. Raise `InvalidError` if one is missing or ambiguous."""
         self._header = header
         self._id_column = _find(header, plan.id_column, "id_column") if plan.id_column else None
-        self._target_column: int | None = None
         template = Template(plan.url) if plan.url else None
         if template is None:
-            self._target_column = _column_of_targets(header, sample)
-        elif template.is_whole_cell:
-            self._target_column = _find(header, template.names[0], "url")
+            self._columns = [_column_of_targets(header, sample)]
         else:
-            self._start = template.texts[0]
-            # For each placeholder: its column, whether it is in the path, and the text after it.
-            self._parts: list[tuple[int, bool, str]] = []
-            is_in_path = True
-            for index, name in enumerate(template.names):
-                is_in_path &= not re.search("[?#]", template.texts[index])
-                after = template.texts[index + 1]
-                self._parts.append((_find(header, name, "url"), is_in_path, after))
+            self._columns = [_find(header, name, "url") for name in template.names]
+        # None if the one column holds whole targets.
+        self._template = None if template is None or template.is_whole_cell else template
 
-    def target(self, row: SheetRow) -> str:
-        """Return a row's target, which is still to be validated as a URL."""
-        if (column := self._target_column) is not None:
-            shown = self._value(row, column)
-            if row.hyperlinks and column in row.hyperlinks:
-                return target_of(shown, row.hyperlinks[column])
-            return shown
-        url = self._start
-        for column, is_in_path, after in self._parts:
-            value = self._value(row, column)
-            # In a path, these would lead to another page, however they are encoded.
-            if is_in_path and value in ("", ".", ".."):
-                raise unreadable(
-                    "The column {name!r} is part of the target's path, so it cannot be empty "
-                    "or only dots.",
-                    name=excerpt(self._header[column]),
-                )
-            url += (value if value.isalnum() and value.isascii() else quote(value, safe="")) + after
-        return url
+    def targets(self, registry: DomainRegistry) -> Callable[[SheetRow], str]:
+        """Return a function that gives a row's valid target, or raises `InvalidError`."""
+        if (template := self._template) is None:
+            return lambda row: registry.check_target(self._whole_target(row))
+        if texts := template.normalised_texts(registry):
+
+            def target(row: SheetRow) -> str:
+                url = self._filled(texts, row, 0)
+                return url if len(url) <= MAX_TARGET_LENGTH else registry.check_target(url)
+
+            return target
+        in_path = template.placeholders_in_path
+        return lambda row: registry.check_target(self._filled(template.texts, row, in_path))
 
     def external_id(self, row: SheetRow) -> str | None:
         if self._id_column is None:
             return None
         return check_external_id(self._value(row, self._id_column))
+
+    def _whole_target(self, row: SheetRow) -> str:
+        [column] = self._columns
+        shown = self._value(row, column)
+        if row.hyperlinks and column in row.hyperlinks:
+            return target_of(shown, row.hyperlinks[column])
+        return shown
+
+    def _filled(self, texts: list[str], row: SheetRow, in_path: int) -> str:
+        """Return the texts with the row's cells between them. The first `in_path` are in a path."""
+        url, has_value = texts[0], not self._columns
+        for number, column in enumerate(self._columns, 1):
+            value = self._value(row, column)
+            # These would lead to another page, however they are encoded.
+            if number <= in_path and value in ("", ".", ".."):
+                raise unreadable(
+                    "The column {name!r} is part of the target's path, so it cannot be empty "
+                    "or only dots.",
+                    name=excerpt(self._header[column]),
+                )
+            url += value if value.isalnum() and value.isascii() else quote(value, safe="")
+            url += texts[number]
+            has_value = has_value or bool(value)
+        if not has_value:
+            raise unreadable(
+                "The row has nothing in {names}, so its target would not be personal.",
+                names=_listed([self._header[column] for column in self._columns]),
+            )
+        return url
 
     def _value(self, row: SheetRow, column: int) -> str:
         value = text_of(row.cells[column]).strip(PADDING)

@@ -12,6 +12,8 @@ from hopline.clicks.service.stats import StatsService
 from hopline.core.clock import Clock
 from hopline.links.validation import LinkPolicy
 from hopline.settings import Settings
+from hopline.storage import sqlite
+from hopline.storage.data_folder import DataFolder
 from hopline.storage.database import Database
 from hopline.transfers.service.importing import UploadManager
 from hopline.wiring.links import LinkServices
@@ -36,12 +38,18 @@ def campaign_services(
     # Each has its own limit, so that a long campaign holds up no preview and no import.
     previews, uploads = (UploadManager(settings.data, settings.import_size) for _ in range(2))
     drafter = Drafter(previews, links.creator, links.domains, policy, settings.code_length, clock)
+
+    def scrub() -> None:
+        # A database server reuses the space of deleted rows by itself.
+        if not settings.database_url:
+            sqlite.scrub(DataFolder(settings.data).links)
+
     return CampaignServices(
         drafter,
         CampaignCreator(
             store, uploads, drafter, links.creator, links.quota, settings.create_rate, clock
         ),
-        CampaignService(store, clock),
+        CampaignService(store, scrub, clock),
         SheetService(store, links.domains, stats),
         CampaignHandOver(store, clock),
     )

@@ -1,5 +1,6 @@
 """Lists, reads, forgets and deletes campaigns, by the rules of `links/access.py`."""
 
+import asyncio
 from collections.abc import Callable
 
 from more_itertools import sliced
@@ -24,8 +25,10 @@ ROWS_IN_A_COMMIT = 10_000
 class CampaignService:
     """Manages existing campaigns. Whoever may read or edit their links may do so with them."""
 
-    def __init__(self, store: CampaignStore, clock: Clock) -> None:
+    def __init__(self, store: CampaignStore, scrub: Callable[[], None], clock: Clock) -> None:
+        """`scrub` overwrites what the links database has deleted, and does blocking I/O."""
         self._store = store
+        self._scrub = scrub
         self._clock = clock
 
     @in_thread
@@ -97,6 +100,7 @@ class CampaignService:
 
         for places in sliced(range(campaign.rows_read), ROWS_IN_A_COMMIT):
             await commit(places)
+        await asyncio.to_thread(self._scrub)
 
     @in_thread
     def _mark_forgotten(self, caller: Caller, campaign: Campaign) -> None:

@@ -12,7 +12,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from io import BufferedIOBase
+from typing import Any, cast
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -211,8 +212,8 @@ class CampaignCreator:
         links = await self._drafter.links(draft, rows, before.id, uuid4())
         await self._quota.pace(draft.caller, sum(isinstance(x, ValidatedLink) for x in links))
         stored = _StoredStep(before, [])
-        write = partial(self._write, stored, before, rows, draft.reader.percent)
-        await self._links.insert_with(links, write)
+        percent = draft.reader.percent_after(before.rows_read + len(rows))
+        await self._links.insert_with(links, partial(self._write, stored, before, rows, percent))
         run.campaign = stored.campaign
         run.added += len(rows) - len(stored.bad_rows)
         return stored.bad_rows
@@ -268,7 +269,7 @@ class _StoredStep:
 
 def _digest_of(upload: Upload) -> bytes:
     upload.file.seek(0)
-    return hashlib.file_digest(upload.file, "sha256").digest()  # type: ignore[arg-type]
+    return hashlib.file_digest(cast(BufferedIOBase, upload.file), "sha256").digest()
 
 
 def _require_repeat(found: Campaign, wanted: Campaign) -> None:

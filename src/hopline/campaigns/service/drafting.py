@@ -129,9 +129,7 @@ class Drafter:
             team_id=draft.team_id,
             campaign_id=campaign_id,
         )
-        return await asyncio.to_thread(
-            lambda: [row.error or _link(common, draft.mapper, registry, row) for row in rows]
-        )
+        return await asyncio.to_thread(_links, common, draft.mapper, registry, rows)
 
     async def _open(
         self, upload: Upload, wanted: Sequence[str], encoding: str | None
@@ -144,12 +142,18 @@ def _encoding_of(request: CampaignRequest) -> str | None:
     return check_encoding(request.encoding) if request.encoding else None
 
 
-def _link(
-    common: ValidatedLink, mapper: RowMapper, registry: DomainRegistry, row: SheetRow
-) -> Checked:
-    try:
-        url, external_id = registry.check_target(mapper.target(row)), mapper.external_id(row)
-    except InvalidError as error:
-        return error.with_traceback(None)
-    options = replace_fields(common.options, url=url, external_id=external_id)
-    return replace_fields(common, options=options)
+def _links(
+    common: ValidatedLink, mapper: RowMapper, registry: DomainRegistry, rows: Sequence[SheetRow]
+) -> list[Checked]:
+    """Return for each row a copy of `common` with its own target and external id, or its error."""
+    target_of = mapper.targets(registry)
+
+    def link_of(row: SheetRow) -> Checked:
+        try:
+            url, external_id = target_of(row), mapper.external_id(row)
+        except InvalidError as error:
+            return error.with_traceback(None)
+        options = replace_fields(common.options, url=url, external_id=external_id)
+        return replace_fields(common, options=options)
+
+    return [row.error or link_of(row) for row in rows]

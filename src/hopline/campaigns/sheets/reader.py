@@ -26,6 +26,13 @@ from hopline.transfers.parsing.xlsx import Sheet, cell_value, open_sheets, sheet
 
 CHARACTERS_PER_STEP = 4 << 20
 
+# How the row below a table begins, if it adds up some columns and leaves the others empty.
+_TOTALS = {
+    word + colon
+    for word in ("Total", "TOTAL", "Totals", "Grand Total", "Subtotal", "合计", "总计", "小计")
+    for colon in ("", ":", "：")
+}
+
 
 class SheetReader:
     """Reads a sheet a step at a time.
@@ -50,9 +57,9 @@ class SheetReader:
             raise unreadable("The sheet has no rows below its header.")
         self._rows = itertools.chain(self.sample, rows)
 
-    @property
-    def percent(self) -> int:
-        return min(99, 100 * self._file.tell() // self._size)
+    def percent_after(self, rows: int) -> int:
+        """Estimate how much of the file the first `rows` are, of those that have been read."""
+        return min(99, 100 * self._file.tell() * rows // (self._size * self._rows_read))
 
     def step(self, most: int) -> list[SheetRow]:
         """Return up to `most` further rows, or an empty list at the end of the sheet."""
@@ -149,6 +156,8 @@ class SheetReader:
                 _fit(row, self.header, delimiter)
             if _repeats(row, self.header):
                 row.error = unreadable("The row repeats the header.")
+            elif row.cells[0] in _TOTALS and "" in row.cells:
+                row.error = unreadable("The row is a total, and not a recipient.")
             yield row
 
 
