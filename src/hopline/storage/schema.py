@@ -65,7 +65,7 @@ def _link_columns() -> list[sa.Column[Any]]:
         sa.Column("team_id", sa.BigInteger),
         sa.Column("campaign_id", sa.BigInteger),
         sa.Column("external_id", exact_text(200)),
-        sa.Column("track_conversions", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("track_conversions", sa.Boolean),  # NULL in the rows that 0.1.0 wrote
     ]
 
 

@@ -62,6 +62,7 @@ def to_row(link: Link) -> tuple[object, ...]:
 def from_row(row: sa.Row[Any]) -> Link:
     """Return the link in a row, which must also have `clicks` and `imported_clicks`."""
     options = {name: getattr(row, name) for name in _SCALAR_OPTIONS}
+    options["track_conversions"] = bool(row.track_conversions)
     for name, decoder in _JSON_OPTIONS.items():
         if text := getattr(row, name):
             options[name] = decoder.decode(text)

@@ -25,7 +25,7 @@ def _extend_links() -> None:
         add_column(table, sa.Column("external_id", exact_text(200)))
         add_column(
             table,
-            sa.Column("track_conversions", sa.Boolean, nullable=False, server_default=sa.false()),
+            sa.Column("track_conversions", sa.Boolean),
         )
     create_index(
         "links_by_external_id",
