@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from drill import report
-from drill.breakages import BREAKAGES
+from drill import report, webhooks
+from drill.breakages import BREAKAGES, WEBHOOK_BREAKAGES
 from drill.checker import judge
 from drill.checker.verdict import GENEROUS, PROMISED
 from drill.history import History
@@ -19,7 +19,8 @@ from drill.needs import explain_missing
 from drill.run import Plan, run
 from drill.sites import SITES
 
-RUNS = [*SITES, *BREAKAGES]
+WEBHOOK_RUNS = ["webhooks", *WEBHOOK_BREAKAGES]
+RUNS = list(dict.fromkeys([*SITES, "webhooks", *BREAKAGES]))
 
 
 def parse_arguments():
@@ -53,11 +54,17 @@ def plan_for(name, arguments):
 
 
 def assess(name, file, bounds):
-    """Judge a saved history, and return its table row and whether the run passed.
+    """Judge a saved history, and return its table row and whether the run passed."""
+    verdict = judge(history := History.load(file), bounds)
+    result, is_good = result_of(name, verdict)
+    return report.row(name, history, verdict, result), is_good
+
+
+def result_of(name, verdict):
+    """Return a word for a run's result, and whether it passed.
 
     A run with a breakage passes only if the checker finds the breakage's rule broken.
     """
-    verdict = judge(history := History.load(file), bounds)
     if name in BREAKAGES:
         is_good = BREAKAGES[name].rule in verdict.broken
         result = "caught" if is_good else "NOT CAUGHT"
@@ -66,14 +73,20 @@ def assess(name, file, bounds):
         result = "passed" if is_good else "FAILED"
     if not is_good:
         say(report.findings(verdict))
-    return report.row(name, history, verdict, result), is_good
+    return result, is_good
 
 
 def drill(name, arguments):
     """Carry out one run and judge it. Its folder is kept if it fails, or with `--keep`."""
-    plan, folder = plan_for(name, arguments), Path(tempfile.mkdtemp(prefix="hopline-drill-"))
+    folder = Path(tempfile.mkdtemp(prefix="hopline-drill-"))
     say(f"{name}, in {folder}")
-    row, is_good = assess(name, run(plan, folder, tell), plan.bounds)
+    if name in WEBHOOK_RUNS:
+        verdict, figures = webhooks.run(folder, [name] if name in BREAKAGES else [])
+        result, is_good = result_of(name, verdict)
+        row = (name, *figures, result)
+    else:
+        plan = plan_for(name, arguments)
+        row, is_good = assess(name, run(plan, folder, tell), plan.bounds)
     if is_good and not arguments.keep:
         shutil.rmtree(folder)
     return row, is_good
@@ -97,14 +110,20 @@ def main():
             results = [assess("saved", arguments.judge, arguments.bounds)]
         else:
             names = arguments.runs or RUNS
-            if missing := explain_missing(plan_for(name, arguments).site for name in names):
+            on_sites = [name for name in names if name not in WEBHOOK_RUNS]
+            if missing := explain_missing(plan_for(name, arguments).site for name in on_sites):
                 raise SystemExit(missing)
             results = [drill(name, arguments) for name in names]
     except pytest.skip.Exception as missing:
         raise SystemExit(f"{missing}: see docs/background/testing.md") from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
-    print(report.table([row for row, _ in results]))
+    tables = [
+        report.table(columns, rows)
+        for columns, is_theirs in ((report.COLUMNS, False), (webhooks.COLUMNS, True))
+        if (rows := [row for row, _ in results if (row[0] in WEBHOOK_RUNS) == is_theirs])
+    ]
+    print(*tables, sep="\n\n")
     raise SystemExit(not all(is_good for _, is_good in results))
 
 

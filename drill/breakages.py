@@ -1,6 +1,6 @@
 """Bugs that are patched into Hopline's processes on purpose, to show that the checker sees them.
 
-Each is run on the site `mixed`, with one method patched at start; Hopline has no switch for them.
+Each patches one method at start; Hopline has no switch for them. These run on the site `mixed`.
 The drill fails unless the checker names the right promise, whose number is in brackets here.
 
 - `does-not-store` (1): every tenth link is acknowledged but not stored.
@@ -11,6 +11,11 @@ The drill fails unless the checker names the right promise, whose number is in b
 - `loses-clicks` (4): every tenth batch is not spooled.
 - `outage-is-404` (5): an edge answers 404 in place of 503.
 - `forgets-links` (5): five lookups in a row, out of every ten, miss the memory cache.
+
+Two more are run in the drill of webhooks instead.
+
+- `never-retries`: a delivery whose attempt failed is recorded as delivered.
+- `overfills-queues`: a webhook's queue always seems empty, so it takes every event.
 """
 
 import itertools
@@ -90,6 +95,29 @@ def _decode_the_target(redirect, call, row):
     return msgspec.structs.replace(found, url=found.url.replace(b"%2F", b"/"))
 
 
+def _call_all_delivered(put_results, call, table, deliveries):
+    put_results([msgspec.structs.replace(each, state="delivered") for each in deliveries])
+
+
+def _count_none(true, call, *arguments):
+    return 0
+
+
+WEBHOOK_BREAKAGES = {
+    "never-retries": Breakage(
+        Rule.LOST_EVENT,
+        "admin",
+        "hopline.webhooks.store.DeliveryTable.put_results",
+        _call_all_delivered,
+    ),
+    "overfills-queues": Breakage(
+        Rule.UNBOUNDED_EVENTS,
+        "admin",
+        "hopline.webhooks.store.DeliveryTable.count_pending",
+        _count_none,
+    ),
+}
+
 BREAKAGES = {
     "ignores-the-feed": Breakage(
         Rule.STALE_ANSWER, "edge", "hopline.cache.service.LinkCache.forget", _do_nothing
@@ -127,4 +155,5 @@ BREAKAGES = {
         "hopline.links.service.insert.LinkInserter.create",
         _answer_with_an_old_link,
     ),
+    **WEBHOOK_BREAKAGES,
 }

@@ -3,7 +3,7 @@
 from drill.history import Fault, Stall, Visit, Write
 
 EXAMPLES = 3
-_COLUMNS = (
+COLUMNS = (
     "Run",
     "Faults",
     "Writes",
@@ -40,10 +40,10 @@ def row(name, history, verdict, result):
     )
 
 
-def table(rows):
+def table(columns, rows):
     """Return the rows as a Markdown table."""
-    widths = [max(map(len, column)) for column in zip(_COLUMNS, *rows, strict=True)]
-    lines = [_COLUMNS, ["-" * width for width in widths], *rows]
+    widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
+    lines = [columns, ["-" * width for width in widths], *rows]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
