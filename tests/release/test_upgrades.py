@@ -180,7 +180,8 @@ def test_shards_take_the_columns_and_indexes_of_later_versions(layout):
     later.append_column(sa.Column("rank", sa.Integer, nullable=False, server_default="7"))
     index = sa.Index("links_by_rank", later.c.rank)
     with links_as(later):
-        assert "rank, links_by_rank" in upgrade_shards(layout.url, layout.shards)[0]
+        added = upgrade_shards(layout.url, layout.shards)[0].partition(" now has ")[2]
+    assert {"rank", "links_by_rank"} <= set(added.split(", "))
     for shard in layout.shards:
         assert {"rank", "links_by_rank"} < structure(shard)["links"]
     with database_at(layout.url) as database, database.migrating() as connection:

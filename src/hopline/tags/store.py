@@ -46,7 +46,8 @@ class TagStore:
 
 def _sums(scope: Scope) -> sa.Select[Any]:
     """Select each label in a scope, with its oldest link's id and its counts."""
-    query = sa.select(_TAG.label, sa.func.min(_TAG.link_id), _LINKS, _CLICKS).group_by(_TAG.label)
+    columns: list[Any] = [_TAG.label, sa.func.min(_TAG.link_id), _LINKS, _CLICKS]
+    query: sa.Select[Any] = sa.select(*columns).group_by(_TAG.label)
     filters = FilterSql(scope)
     if filters.index_labels:
         query = query.where(_TAG.link_id.in_(ids_with_any_label(filters.index_labels)))
@@ -56,7 +57,7 @@ def _sums(scope: Scope) -> sa.Select[Any]:
 
 
 def _uses(connection: sa.Connection, query: sa.Select[Any]) -> list[TagUse]:
-    rows = connection.execute(query).all()
+    rows: Sequence[Sequence[Any]] = connection.execute(query).all()
     spellings = _spellings(connection, list({row[1] for row in rows}))
     named = ((label.removeprefix(TAG_LABEL), *rest) for label, *rest in rows)
     return [
