@@ -112,6 +112,25 @@ def test_a_worker_killed_at_any_step_is_made_good_by_another(
         assert clicks_of(link) == 3
 
 
+def test_the_feed_misses_no_click_of_a_worker_that_stalls_at_any_step(
+    at_every_step, store, reader, enriched
+):
+    listed, cursor = [], None
+
+    def overtake():
+        nonlocal cursor
+        store.add([enriched(click(999))])
+        page = reader.feed.read(ClickFilter(), cursor, reader.feed.head(), 100)
+        listed.extend(each.link_id for each in page.clicks if each.link_id != 999)
+        cursor = page.cursor
+
+    for link, stalling in at_every_step(overtake):
+        stalling.add([enriched(click(link))])
+        copied(stalling)
+    overtake()
+    assert listed == list(range(1, link + 1))
+
+
 def test_an_import_killed_at_any_step_leaves_the_total_true(
     at_every_step, store, reader, enriched, clock
 ):

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,15 +12,23 @@ import pytest
 from hopline.changefeed.models import FeedPosition
 from hopline.clicks.clickhouse import writer as clickhouse_writer
 from hopline.clicks.clickhouse.eraser import SECOND_SWEEP_AFTER
-from hopline.clicks.clickhouse.tables import CLICKS, MIRRORED_LINKS, NOTES, TALLIES, TOTALS
+from hopline.clicks.clickhouse.tables import (
+    ARRIVALS,
+    CLICKS,
+    CONVERSIONS,
+    MIRRORED_LINKS,
+    NOTES,
+    TALLIES,
+    TOTALS,
+)
 from hopline.clicks.duckdb import database as duckdb_database
 from hopline.clicks.erasure import MIN_REST, Erasing
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
-from hopline.clicks.models.batches import Batch
+from hopline.clicks.models.batches import Batch, DictColumn, UtmStamp
 from hopline.clicks.models.reports import ClickFilter, Dimension, LabelFilter
 from hopline.core.clock import DAY
 from hopline.core.errors import UnavailableError
-from tests.clicks.stores import BOT, copied, referred_by, summarise_all
+from tests.clicks.stores import BOT, conversion, copied, referred_by, summarise_all
 from tests.support.clicks import NOON, batch, click
 
 on_both = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
@@ -33,6 +42,7 @@ def traces(engine, storage):
 
     def in_duckdb():
         conditions = dict.fromkeys(("clicks", "summaries", "totals", "imported"), "link_id = 1")
+        conditions |= {"conversions": "link_id = 1", "utms": "utm_source LIKE 'secret%'"}
         conditions["referrers"] = "referrer LIKE 'secret%'"
         conditions["mirrored_links"] = "contains(labels, 'tag:secret')"
         with storage.transaction() as cursor:
@@ -43,7 +53,8 @@ def traces(engine, storage):
             }
 
     def in_clickhouse():
-        conditions = dict.fromkeys((CLICKS, TALLIES, TOTALS), "link_id = 1")
+        conditions = dict.fromkeys((CLICKS, TALLIES, TOTALS, CONVERSIONS), "link_id = 1")
+        conditions[ARRIVALS] = "has(link_ids, 1)"
         conditions |= {NOTES: "has(link_ids, 1)", MIRRORED_LINKS: "has(labels, 'tag:secret')"}
         return {
             table
@@ -61,7 +72,8 @@ def history(store, mirror_store, enriched):
         store.add([enriched(click(link_id, NOON - 40 * DAY))])
         store.add_imported(enriched(click(link_id)), [link_id])
         clicks = referred_by(*[host] * 60, "both.example", link_id=link_id)
-        store.add([enriched(*clicks, click(link_id, agent=BOT))])
+        recent = enriched(*clicks, click(link_id, agent=BOT))
+        store.add([replace(recent, utms=DictColumn.of([UtmStamp(host)] * 62))])
     summarise_all(store, NOON - 30 * DAY)
     store.compact()
     assert sorted(copied(store)) == [(63, ERASED), (63, KEPT)]
@@ -69,6 +81,7 @@ def history(store, mirror_store, enriched):
         MirroredLink(0, "a", ERASED, 1, ["tag:secret"]),
         MirroredLink(0, "b", KEPT, 2, ["tag:t"]),
     ]
+    mirror_store.save(PROGRESS, conversions=[conversion(n, n, NOON) for n in (ERASED, KEPT)])
     mirror_store.save(PROGRESS, links, [ERASED])
 
 

@@ -14,6 +14,7 @@ async def test_links_are_read_by_id_and_by_code_and_a_deleted_one_has_no_labels(
     made = [await create(links, code=code, tags=("Print",)) for code in "abc"]
     await links.delete("b")
     source, labels = MirrorSource(database), ["owner:operator", "domain:0", "tag:print"]
+    labels.append("spelling:print\x1ePrint")
     first_two = source.links_after(0, made[-1].id, limit=2)
     assert [(link.code, link.labels) for link in first_two] == [("a", labels), ("b", [])]
     assert sorted(source.links_at([(0, "a"), (0, "b"), (0, "A"), (1, "c")])) == first_two

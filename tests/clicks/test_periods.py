@@ -7,7 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopline.clicks.models.reports import STEP
-from hopline.clicks.periods import MAX_INTERVALS, Calendar, Interval, grain_of, zone_named
+from hopline.clicks.periods import (
+    MAX_INTERVALS,
+    Calendar,
+    Interval,
+    grain_of,
+    start_of_previous,
+    zone_named,
+)
 from hopline.core.clock import DAY, END_OF_9999, HOUR
 from hopline.core.errors import InvalidError
 
@@ -84,3 +91,11 @@ def test_only_a_zones_name_finds_it():
         "Etc/GMT+8",
     ]
     assert not any(map(zone_named, ["", "Asia", "../etc/passwd", "localtime", "zone.tab", "\0"]))
+
+
+def test_the_previous_range_has_as_many_whole_days_although_the_clock_changes():
+    zone = ZoneInfo("Europe/Berlin")
+    before, start, end = (datetime(2026, 3, day, tzinfo=zone).timestamp() for day in (25, 28, 31))
+    assert start_of_previous(start, end, zone) == before
+    assert start_of_previous(start, start + 90, zone) == start - 90
+    assert start_of_previous(1000, end, zone) == 0

@@ -41,6 +41,8 @@ async def test_a_click_is_listed_with_its_dimensions_and_no_address(api, edge):
         "os": "iOS",
         "device": "mobile",
         "arm": "",
+        **dict.fromkeys(("city", "language", "trigger", "rule"), ""),
+        **dict.fromkeys(("utm_source", "utm_medium", "utm_campaign"), ""),
     }
 
 

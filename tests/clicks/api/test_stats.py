@@ -119,7 +119,9 @@ async def test_a_range_without_clicks_has_zeros_up_to_now(stats, clock):
         ("referrer=" + "a" * 301, "referrer"),
         ("browser=%00", "browser"),
         ("top=0", "top"),
-        ("city=Paris", "city"),
+        ("street=Main", "street"),
+        ("compare=previous", "from"),
+        ("compare=next&from=2026-03-01T00:00:00Z", "compare"),
     ],
 )
 async def test_a_bad_request_is_refused_by_its_field(api, query, field):

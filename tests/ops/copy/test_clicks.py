@@ -7,6 +7,7 @@ from hopline.changefeed.models import FeedPosition
 from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.eraser import LINK_OF_ROW
 from hopline.clicks.mirror.models import MirrorProgress
+from hopline.clicks.models.feed import StaleCursorError
 from hopline.clicks.models.reports import ClickFilter
 from hopline.core.clock import DAY
 from hopline.core.errors import SetupError
@@ -78,6 +79,24 @@ def test_a_summary_that_replaces_copied_clicks_leaves_their_total(
     assert copy(old, clock, clickhouse_url=clickhouse_url)["clicks"].startswith("equal")
     with clicks_in(clickhouse_url=clickhouse_url) as clicks:
         assert copied(clicks.storage.store) == [(2, 1)]
+
+
+def test_a_copy_refuses_earlier_cursors_and_brings_its_clicks_into_the_feed(
+    old, clock, clicks_in, clickhouse_url
+):
+    def read(clicks, cursor=None):
+        feed = clicks.storage.reader.feed
+        return feed.read(ClickFilter(), cursor, feed.head(), 10)
+
+    with clicks_in() as source, clicks_in(clickhouse_url=clickhouse_url) as target:
+        source.storage.store.add([source.import_enricher.enrich(batch(click(), click()))])
+        cursors = read(source).cursor, read(target).cursor
+    copy(old, clock, clickhouse_url=clickhouse_url)
+    with clicks_in(clickhouse_url=clickhouse_url) as target:
+        for cursor in cursors:
+            with pytest.raises(StaleCursorError):
+                read(target, cursor)
+        assert len(set(read(target).ids)) == 2
 
 
 def test_a_changed_detail_is_mended_but_no_click_is_taken_away(

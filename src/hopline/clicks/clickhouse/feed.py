@@ -34,7 +34,8 @@ _FIELDS = ", ".join(StoredClick._fields)
 _KEY = "day, link_id, hour, microsecond, mark"
 _PEOPLE = f"SELECT *, false AS is_bot FROM filtered WHERE {IS_PERSON}"
 
-# A batch that 0.1.0 stored and that came again names a note which no sum will take any more.
+# A batch that 0.1.0 stored and that came again names a note which no sum will take any more. The
+# note has the time of the batch's last click, which may be just after midnight.
 _EARLY_CLICKS = f"""
 SELECT 0, mark, {_FIELDS} FROM ({_PEOPLE}) WHERE day BETWEEN {{first:d}} AND {{last:d}} AND (
     delivery = 0 OR delivery IN (

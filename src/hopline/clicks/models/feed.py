@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, Self
 import msgspec
 
 from hopline.clicks.models.reports import StoredClick
-from hopline.core.errors import ConflictError, invalid_field
+from hopline.core.errors import ConflictError, Message, invalid_field
 
 _Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -30,21 +30,20 @@ class StaleCursorError(ConflictError):
 
     @classmethod
     def of_another_history(cls) -> Self:
-        return cls(
+        message = Message(
             "The click store has been restored, copied or replaced since it gave this cursor. "
-            "Load all clicks again, without a cursor.",
-            field="cursor",
+            "Load all clicks again, without a cursor."
         )
+        return cls(message, field="cursor")
 
     @classmethod
     def past_retention(cls, resume: str) -> Self:
-        error = cls(
+        message = Message(
             "Some clicks after this cursor have passed their retention. "
             "To go on without them, use the cursor {cursor}",
-            field="cursor",
-            code="expired_cursor",
             cursor=resume,
         )
+        error = cls(message, field="cursor", code="expired_cursor")
         error.resume = resume
         return error
 

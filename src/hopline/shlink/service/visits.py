@@ -18,8 +18,9 @@ from hopline.core.records import OffsetLimit, OffsetPage
 from hopline.core.text import fold
 from hopline.links.models import Link
 from hopline.links.service.read import LinkReadService
-from hopline.shlink.models import ShlinkFilter, TagUse
+from hopline.shlink.models import ShlinkFilter
 from hopline.shlink.service.links import MAX_SORTED, ShlinkListService
+from hopline.tags.models import TagUse
 
 # The bots' visits to tags are summed over this many links at a time, which bounds the memory.
 LINKS_IN_A_STEP = 100_000
