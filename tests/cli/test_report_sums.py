@@ -26,6 +26,8 @@ def test_stats_has_a_line_for_imported_totals_and_a_row_for_other_referrers(tmp_
     assert "clicks 301" in lines
     assert "imported 700 more clicks, which have no dates or details" in lines
     assert lines[lines.index("referrers") + 6] == "296 Others"
+    later = ("--from", "2026-03-02T00:00:00Z", "--to", "2026-03-03T00:00:00Z", "--trigger", "")
+    assert "clicks 0 before: 301" in hopline("stats", *later, "--compare")
 
 
 def test_repeated_tags_select_the_links_with_all_of_them(hopline):

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import clickhouse_connect
-from clickhouse_connect.driver import Client, exceptions, httputil
+from clickhouse_connect.driver import Client, compression, exceptions, httputil
 from clickhouse_connect.driver.external import ExternalData
 from urllib3.exceptions import HTTPError
 
+from hopline.clicks.clickhouse.native import EncodedColumns, native_block
 from hopline.clicks.clickhouse.tables import (
     CREATE_FORMAT_VIEW,
     DEFINITIONS,
@@ -117,6 +118,13 @@ class ClickHouse:
             client.insert(
                 table, data, names, column_type_names=types, column_oriented=True, settings=settings
             )
+
+    def insert_encoded(self, table: str, columns: EncodedColumns) -> None:
+        """Insert rows whose text is dictionary-encoded, which is far cheaper than `insert`."""
+        names = [key.split()[0] for key in columns]
+        block = compression.get_compressor("lz4").compress_block(native_block(columns))
+        with self._connected() as client:
+            client.raw_insert(table, names, block, fmt="Native", compression="lz4")
 
     def partitions(self, table: str, condition: str) -> list[int]:
         """Return the ids of the partitions in which some row meets an SQL condition."""

@@ -14,12 +14,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence, Set
 from hashlib import blake2b
 from itertools import chain, compress
-from operator import attrgetter
+from operator import and_, attrgetter
 from typing import Any
 
-from hopline.clicks.clickhouse.database import MAX_ATOMIC_ROWS, ClickHouse, Columns
+from hopline.clicks.clickhouse.database import MAX_ATOMIC_ROWS, ClickHouse
 from hopline.clicks.clickhouse.eraser import erased_among
 from hopline.clicks.clickhouse.feed import drop_arrivals, note_retention
+from hopline.clicks.clickhouse.native import EncodedColumns
 from hopline.clicks.clickhouse.tables import (
     CLICKS,
     IS_CLICK,
@@ -79,12 +80,6 @@ ARRAY JOIN arrayPushBack(stubs, summary) AS made
 _ANY_BOT = UserAgent(is_bot=True)
 _HOUR = HOUR * MICROSECONDS
 
-# The keys of the columns that are read again after `_columns` has built them.
-_TIME = "microsecond Int64"
-_LINK = "link_id Int64"
-_IS_PERSON = "clicks UInt32"
-_DELIVERY = "delivery Int64"
-
 _ALREADY_IMPORTED = f"""
 SELECT microsecond, mark FROM {CLICKS}
 WHERE (day, link_id, microsecond) IN (
@@ -105,34 +100,38 @@ class ClickHouseClickStore:
         self._forgettable_before = 0.0
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
-        marks = list(chain.from_iterable(map(_marks, batches)))
-        notes = list(map(_note, batches))
-        deliveries: list[int] = []
-        for note, batch in zip(notes, batches, strict=True):
-            deliveries += [note.mark] * len(batch.times)
-        columns: Columns = {**_columns(batches, ClickOrigin.BATCH, marks), _DELIVERY: deliveries}
         # Marks and notes' keys come from the whole batch, so that they are the same in a retry.
-        if erased := erased_among(self._server, columns[_LINK]):
-            columns = _only(columns, [link_id not in erased for link_id in columns[_LINK]])
+        marks, notes = list(chain.from_iterable(map(_marks, batches))), list(map(_note, batches))
+        link_ids = list(chain.from_iterable(batch.link_ids for batch in batches))
+        if erased := erased_among(self._server, link_ids):
+            marks = list(compress(marks, (link_id not in erased for link_id in link_ids)))
+            batches = [batch.without(erased) for batch in batches]
             notes = [_without(note, erased) for note in notes]
-        if columns[_LINK]:
-            self._server.insert(CLICKS, columns)
+        deliveries = array("q")
+        for note, batch in zip(notes, batches, strict=True):
+            deliveries += array("q", [note.mark]) * len(batch.times)
+        if marks:
+            columns = _columns(batches, ClickOrigin.BATCH, marks, deliveries)
+            self._server.insert_encoded(CLICKS, columns)
         self._notes.note_batches([note for note in notes if note.clicks])
 
     def add_imported(self, batch: EnrichedBatch, marks: Sequence[int]) -> int:
-        columns = _columns([batch], ClickOrigin.IMPORT, marks)
-        given = {"link_id": columns[_LINK], "microsecond": columns[_TIME], "mark": marks}
+        times = list(map(microseconds, batch.times))
+        given = {"link_id": batch.link_ids, "microsecond": times, "mark": marks}
         stored = set(self._server.rows(_ALREADY_IMPORTED, given=given))
         erased = erased_among(self._server, batch.link_ids)
         is_new = [
             link_id not in erased and (time, mark) not in stored
-            for link_id, time, mark in zip(batch.link_ids, columns[_TIME], marks, strict=True)
+            for link_id, time, mark in zip(batch.link_ids, times, marks, strict=True)
         ]
-        if any(is_new):
-            new = _only(columns, is_new)
-            with self._notes.recounting(_touched_hours(new)) as delivery:
-                self._server.insert(CLICKS, {**new, _DELIVERY: [delivery] * sum(is_new)})
-        return sum(is_new)
+        if added := sum(is_new):
+            are_people = batch.agents.map(lambda agent: not agent.is_bot).rows()
+            hours = zip(batch.link_ids, (time // _HOUR for time in times), strict=True)
+            touched: set[LinkHour] = set(compress(hours, map(and_, is_new, are_people)))
+            with self._notes.recounting(touched) as delivery:
+                columns = _columns([batch], ClickOrigin.IMPORT, marks, [delivery] * len(marks))
+                self._server.insert_encoded(CLICKS, _only(columns, is_new))
+        return added
 
     def copy_totals(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
         self._totals.pass_changed_to(receive)
@@ -229,19 +228,26 @@ def _without(note: BatchNote, link_ids: Set[int]) -> BatchNote:
     return note._replace(clicks=clicks)
 
 
-def _only(columns: Columns, are_kept: Sequence[bool]) -> Columns:
-    return {name: list(compress(column, are_kept)) for name, column in columns.items()}
+def _only(columns: EncodedColumns, are_kept: Sequence[bool]) -> EncodedColumns:
+    return {
+        name: each.only(are_kept) if isinstance(each, DictColumn) else [*compress(each, are_kept)]
+        for name, each in columns.items()
+    }
 
 
 def _columns(
-    batches: Sequence[EnrichedBatch], origin: ClickOrigin, marks: Sequence[int]
-) -> Columns:
+    batches: Sequence[EnrichedBatch],
+    origin: ClickOrigin,
+    marks: Sequence[int],
+    deliveries: Sequence[int],
+) -> EncodedColumns:
     agents = DictColumn.joined(batch.agents for batch in batches)
     agents = agents.map(lambda agent: _ANY_BOT if agent.is_bot else agent)
     places = DictColumn.joined(batch.places for batch in batches)
     visits = DictColumn.joined(batch.visits for batch in batches)
     utms = DictColumn.joined(batch.utms for batch in batches)
-    details: dict[str, DictColumn[Any]] = {
+    texts = {
+        "referrer String": DictColumn.joined(batch.referrers for batch in batches),
         "country String": places.map(attrgetter("country")),
         "region String": places.map(attrgetter("region")),
         "city String": places.map(attrgetter("city")),
@@ -250,33 +256,28 @@ def _columns(
         "device String": agents.map(attrgetter("device")),
         "language String": visits.map(attrgetter("language")),
         "trigger String": visits.map(attrgetter("trigger")),
-        "rule Int32": visits.map(attrgetter("rule")),
         "utm_source String": utms.map(attrgetter("source")),
         "utm_medium String": utms.map(attrgetter("medium")),
         "utm_campaign String": utms.map(attrgetter("campaign")),
     }
     return {
-        _TIME: [microseconds(time) for batch in batches for time in batch.times],
-        _LINK: list(chain.from_iterable(batch.link_ids for batch in batches)),
-        "origin UInt8": [origin.value] * len(marks),
+        "microsecond Int64": [microseconds(time) for batch in batches for time in batch.times],
+        "link_id Int64": list(chain.from_iterable(batch.link_ids for batch in batches)),
+        "origin UInt8": array("B", [origin.value]) * len(marks),
         "mark Int64": marks,
-        _IS_PERSON: _decoded(agents, lambda agent: 1 - agent.is_bot),
-        "bots UInt32": _decoded(agents, lambda agent: int(agent.is_bot)),
-        "visitor Int64": array("q", b"".join(batch.visitors for batch in batches)).tolist(),
+        "delivery Int64": deliveries,
+        "clicks UInt32": _decoded("I", agents, lambda agent: 1 - agent.is_bot),
+        "bots UInt32": _decoded("I", agents, lambda agent: int(agent.is_bot)),
+        "visitor Int64": array("q", b"".join(batch.visitors for batch in batches)),
         "arm Int32": list(chain.from_iterable(batch.arms for batch in batches)),
-        "referrer String": list(chain.from_iterable(batch.referrers.rows() for batch in batches)),
-        # The server fills in a column that is empty throughout, at far less cost.
-        **{name: list(column.rows()) for name, column in details.items() if any(column.values)},
+        "rule Int32": _decoded("i", visits, attrgetter("rule")),
+        **texts,
     }
 
 
-def _decoded(column: DictColumn[Any], part: Callable[[Any], Any]) -> list[Any]:
-    """Expand a dictionary-encoded column into one part of its value for each row."""
-    return list(column.map(part).rows())
-
-
-def _touched_hours(columns: Columns) -> set[LinkHour]:
-    """Return the pairs of a link and an hour in which the rows have clicks by people."""
-    times, link_ids, are_people = columns[_TIME], columns[_LINK], columns[_IS_PERSON]
-    hours = [microsecond // _HOUR for microsecond in times]
-    return set(compress(zip(link_ids, hours, strict=True), are_people))
+def _decoded(typecode: str, column: DictColumn[Any], part: Callable[[Any], int]) -> Sequence[int]:
+    """Expand a dictionary-encoded column into a number for each row."""
+    numbers = column.map(part)
+    if len(set(numbers.values)) == 1:
+        return array(typecode, numbers.values[:1]) * len(numbers.indexes)
+    return list(numbers.rows())
