@@ -127,13 +127,12 @@ def test_a_process_that_stalled_for_many_sums_puts_no_new_note_into_an_old_one(
 def test_a_sum_is_finished_before_the_next_even_if_its_note_is_not_due_by_this_clock(
     server, store, enriched, clock, monkeypatch
 ):
-    insert, run, handed_over = server.insert, server.run, []
+    insert, run, handed_over = server.insert_encoded, server.run, []
 
-    def dying(table, columns, token=""):
-        insert(table, columns, token)
-        if table == CLICKS:
-            monkeypatch.setattr(server, "insert", insert)
-            raise store_unavailable()
+    def dying(table, columns):
+        insert(table, columns)
+        monkeypatch.setattr(server, "insert_encoded", insert)
+        raise store_unavailable()
 
     def overtaken(*arguments):
         monkeypatch.setattr(server, "run", run)
@@ -142,7 +141,7 @@ def test_a_sum_is_finished_before_the_next_even_if_its_note_is_not_due_by_this_c
         handed_over.extend(copied(behind))
         run(*arguments)
 
-    monkeypatch.setattr(server, "insert", dying)
+    monkeypatch.setattr(server, "insert_encoded", dying)
     with pytest.raises(UnavailableError):
         store.add_imported(enriched(click()), [1])
     clock.now += 2 * QUERY_TIMEOUT

@@ -90,7 +90,7 @@ def test_an_imported_click_counts_once(store, enriched):
 
 
 def test_the_names_of_a_failed_insert_are_stored_with_the_next(store, report, enriched):
-    with pytest.raises(Exception, match=r"out of range|Int64") as failure:
+    with pytest.raises(Exception, match=r"out of range|too big") as failure:
         store.add([enriched(*referred_by("a.example", time=1e15))])
     assert not isinstance(failure.value, UnavailableError)
     store.add([enriched(*referred_by("a.example"))])
