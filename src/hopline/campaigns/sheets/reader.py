@@ -59,7 +59,8 @@ class SheetReader:
 
     def percent_after(self, rows: int) -> int:
         """Estimate how much of the file the first `rows` are, of those that have been read."""
-        return min(99, 100 * self._file.tell() * rows // (self._size * self._rows_read))
+        rows_read = max(self._rows_read, len(self.sample))
+        return min(99, 100 * self._file.tell() * rows // (self._size * rows_read))
 
     def step(self, most: int) -> list[SheetRow]:
         """Return up to `most` further rows, or an empty list at the end of the sheet."""
