@@ -10,7 +10,6 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hopline.links.scopes import EVERYONE, Scope
-from hopline.tags.models import TagUse as TagUse
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def stats_view(stats: Stats, registry: DomainRegistry, zone: ZoneInfo) -> StatsV
     """Return a report as the API shows it, with its times in `zone`."""
     shares = {name: _shares(stats.report.breakdowns[each]) for name, each in _BREAKDOWNS.items()}
     view: StatsView = {
-        **_totals(stats, stats.report.counts, zone),
+        **_totals(stats, stats.report.counts, zone),  # type: ignore[typeddict-item]
         "imported_clicks": stats.imported_clicks,
         "interval": stats.periods.interval,
         "referrers": shares["referrers"],

@@ -124,7 +124,7 @@ class ClickHouse:
         names = [key.split()[0] for key in columns]
         block = compression.get_compressor("lz4").compress_block(native_block(columns))
         with self._connected() as client:
-            client.raw_insert(table, names, block, fmt="Native", compression="lz4")
+            client.raw_insert(table, names, bytes(block), fmt="Native", compression="lz4")
 
     def partitions(self, table: str, condition: str) -> list[int]:
         """Return the ids of the partitions in which some row meets an SQL condition."""

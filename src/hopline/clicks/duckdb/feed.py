@@ -5,7 +5,7 @@ restored file gives numbers out a second time. Each process that writes therefor
 with a random id, and a cursor is valid only while its number is in the epoch that it names.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hopline.clicks.duckdb.database import BOT, NAME_JOINS, Cursor, DuckDbFile
 from hopline.clicks.duckdb.filtering import FilteredQuery
@@ -58,7 +58,8 @@ class DuckDbFeed:
     def read(self, click_filter: ClickFilter, after: str | None, head: int, limit: int) -> FeedPage:
         with self._file.transaction() as cursor:
             reached = _checked_arrival(cursor, after) if after else 0
-            filtered, rows, span = FilteredQuery(cursor, click_filter), [], 2 * limit
+            filtered, span = FilteredQuery(cursor, click_filter), 2 * limit
+            rows: list[Any] = []
             while reached < head and len(rows) <= limit:
                 last = min(reached + span, head)
                 wanted = limit + 1 - len(rows)
