@@ -1,5 +1,6 @@
 """The dashboard's refreshing, and a shared report, in a real browser."""
 
+import re
 import uuid
 
 from playwright.sync_api import expect
@@ -79,6 +80,28 @@ def test_a_hidden_tab_rests_and_an_ended_sign_in_is_explained(browser, server):
         page.context.clear_cookies(name="hopline_session")
         page.get_by_role("link", name="Download clicks").click()
         page.wait_for_url("**/sign-in?next=%2Fanalytics%3F*")
+
+
+def test_a_slow_report_is_asked_for_less_often_than_the_live_count(browser, server):
+    code, held = server.create()["code"], []
+
+    def hold(route):
+        held.append(route)
+
+    with signed_in_page(browser, server) as page:
+        page.clock.install()
+        page.goto(f"/analytics?code={code}")
+        page.route(re.compile(r"/analytics\?"), hold)
+        visit(server, code, "first")
+        let_time_pass(page)
+        eventually(lambda: page.title() and held)  # Playwright delivers routes during a call
+        page.clock.fast_forward("01:30")
+        held.pop().continue_()
+        expect(page.locator("#clicks")).to_have_text("1", **SOON)
+        visit(server, code, "second")
+        let_time_pass(page)
+        expect(page.locator("#live")).to_have_text("2", **SOON)
+        assert (held, page.inner_text("#clicks")) == ([], "1")
 
 
 def test_a_report_is_shared_once_read_by_a_stranger_and_revoked(browser, server):
