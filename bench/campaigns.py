@@ -15,7 +15,8 @@ CITIES = ["北京", "上海", "广州", "深圳", "成都"]
 
 def campaigns(bench):
     """Measure the cost and memory of making a campaign, and of downloading it in each format."""
-    few, many = bench.links, 10 * bench.links
+    # SQLite's page cache has a fixed size, and takes about 170,000 rows to fill.
+    few, many = 2 * bench.links, 10 * bench.links
     with bench.stock.serve(bench.links) as server:
         _create(server, _sheet_of(bench, few), few)
         for ending in ("csv", "xlsx"):
