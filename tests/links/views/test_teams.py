@@ -50,7 +50,7 @@ async def test_the_switcher_keeps_filters_and_the_menu_keeps_the_choice(firm, co
     teams = ("personal", firm.print, firm.sales)
     assert choices_on(page) == ["/links?q=a", *(f"/links?q=a&team={each}" for each in teams)]
     menu = addresses_in(page, r'<div id="menu".*?</nav>')
-    paths = ("/", "/links", "/analytics", "/hot", "/transfers")
+    paths = ["/", "/links", "/tags", "/campaigns", "/analytics", "/hot", "/transfers"]
     assert [each for each in menu if "?" in each] == [f"{path}?team={firm.sales}" for path in paths]
     assert choices_on(await console.get("/account"))[0] == "/links"
 
