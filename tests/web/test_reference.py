@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from hopline.web.reference import Reference
+from tests.support.company import click_id_for
 from tests.support.console import text_of
 
 pytestmark = pytest.mark.anyio
@@ -43,16 +44,21 @@ async def test_a_route_shows_its_parameters_body_and_response(console):
         assert words in text
 
 
-async def test_the_api_takes_the_body_of_every_example(api, edge, staff, document):
+async def test_the_api_takes_the_body_of_every_example(admin, api, edge, staff, document):
     for _ in range(2):
         await staff.join("member")
-    await api.post("/links", json={"url": "example.org", "code": "1"})
+    fields = {"url": "example.org", "code": "1"}
+    link = (await api.post("/links", json=fields)).json()
+    tagged = {"url": "example.org/tagged", "tags": ["editor"]}  # the NAME in the paths below
+    (await api.post("/links", json=tagged)).raise_for_status()
     await edge.visit("/report", "POST", b"link=sho.rt/1&reason=spam")
     subjects, answers = Reference(document, "http://admin", str).routes(), {}
     for route in (route for routes in subjects.values() for route in routes if route.body):
         words = shlex.split(route.curl.replace("\\\n", ""))
         url = re.sub("/[A-Z_]+", "/1", words[3].replace("NAME", "editor"))
-        answer = await api.request(words[2], url, content=words[-1])
+        click_id = f'"click_id": "{click_id_for(admin, link["id"])}"'
+        body = re.sub('"click_id": "[^"]*"', click_id, words[-1])
+        answer = await api.request(words[2], url, content=body)
         answers[route.id] = answer.is_success or answer.text
     assert len(answers) > 10
     assert answers == dict.fromkeys(answers, True)
