@@ -233,7 +233,7 @@ async def walk(admin, api, authorization):
     fields = {"POST /conversions": {"click_id": click_id}}
     paths = (await api.get("/openapi.json")).json()["paths"]
     answers = {}
-    for path, method in [(path, method) for path in paths for method in paths[path]]:
+    for path, method in [(each, method) for each in paths for method in paths[each]]:
         route = f"{method.upper()} {path.removeprefix('/api/v1')}"
         address = re.sub(r"{\w+}", "secret", re.sub(r"{\w+_id}", "1", route.split()[1]))
         answers[route] = await call(api, authorization, route, address, fields.get(route))
