@@ -38,6 +38,12 @@ nav:
           - how-to/import-clicks-from-logs.md
           - how-to/block-phishing-and-abuse.md
           - how-to/customise-visitor-pages.md
+      - Run campaigns:
+          - how-to/run-an-sms-campaign.md
+          - how-to/track-orders.md
+          - how-to/share-a-report.md
+          - how-to/send-events-with-webhooks.md
+          - how-to/load-clicks-into-a-warehouse.md
       - Work with people:
           - how-to/manage-users-and-api-keys.md
           - how-to/set-up-single-sign-on.md
