@@ -48,7 +48,8 @@ def test_a_row_filters_the_rest_and_the_live_count_follows_visits(browser, serve
 def test_the_demo_is_marked_and_full_and_leaves_nothing_behind(browser, tmp_path):
     command = [*HOPLINE, "demo", "--port", "0", "--admin-port", "0"]
     variables = environment(data=tmp_path / "real") | {"TMPDIR": os.fspath(tmp_path)}
-    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as demo:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=variables, text=True, **pipes) as demo:
         try:
             _, url, email, password = (demo.stdout.readline().split()[-1] for _ in range(4))
             phone = {"viewport": {"width": 375, "height": 700}, "locale": "zh-CN"}
@@ -60,6 +61,7 @@ def test_the_demo_is_marked_and_full_and_leaves_nothing_behind(browser, tmp_path
                 look_around(page)
         finally:
             demo.send_signal(signal.SIGINT)
+        assert "retention waits" not in demo.communicate()[1]
     assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])
 
 

@@ -52,6 +52,8 @@ def seed(settings: Settings, password: str) -> None:
     folder.prepare()
     folder.demo_marker.touch()
     with open_admin(settings, clock) as admin:
+        # Otherwise the backdated links would look like a jump of the clock.
+        admin.worker.clock_guard.check_clock()
         asyncio.run(_seed(admin, clock, password))
         admin.worker.click_jobs.finish()
 
