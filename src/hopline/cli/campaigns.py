@@ -22,8 +22,8 @@ app = typer.Typer(
     help="""Give each row of a sheet a link of its own, and see who clicked.
 
 Examples:
-  hopline campaign create customers.xlsx --name spring --url 'https://shop.example/?c={id}'
-  hopline campaign sheet spring --output spring.xlsx""",
+  hopline campaign create a.csv --name may --url 'https://example.com/{id}'
+  hopline campaign sheet may --output may.xlsx""",
     no_args_is_help=True,
 )
 
@@ -81,8 +81,8 @@ def create_campaign(
     """Make a link for each row of a sheet. If it stops, run it again: no row gets a second link.
 
     Examples:
-      hopline campaign create list.csv --name spring --url 'https://shop.example/?c={customer_id}'
-      hopline campaign create targets.xlsx --name renewals --id-column contract --team Sales
+      hopline campaign create a.csv --name may --url 'https://example.com/{id}'
+      hopline campaign create urls.xlsx --name may --id-column id --team Sales
     """
     from hopline.cli.client import JSON_LINES, connect
 

@@ -32,7 +32,7 @@ def add(
     """Record a conversion. Repeating the command adds nothing.
 
     Examples:
-      hopline conversion add --click-id "$CLICK" --name sign-up --external-id user-77
+      hopline conversion add --click-id "$CLICK" --name sign-up --external-id 7
     """
     from hopline.cli.client import call_api
 
