@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -26,8 +27,8 @@ async def upload(console, content, path="/campaigns/new", **fields):
 
 async def test_a_preview_shows_the_rows_as_they_will_be_and_stores_nothing(console, api):
     page = await upload(console, "id,name\n007,<b>Li</b>\n8,a,b\n", "/campaigns/preview")
-    assert "007 <b>Li</b> https://sho.rt/xxxxxxx https://shop.example/sale?c=007" in text_of(page)
-    assert "8 a,b The row has 3 cells" in text_of(page)
+    assert "https://shop.example/sale?c=007 007 <b>Li</b> https://sho.rt/xxxxxxx" in text_of(page)
+    assert re.search("The row has 3 cells.* in quotes. 8 a,b", text_of(page))
     assert "<b>" not in page.text
     unknown = text_of(await upload(console, "number\n1\n", "/campaigns/preview"))
     assert "Target names the column 'id'" in unknown
