@@ -8,6 +8,7 @@ import pytest
 
 from hopline.campaigns.store import Recipients
 from hopline.core.errors import UnavailableError
+from hopline.links.service.create import CreationQuota
 from tests.support.campaigns import RESULTS, URL, code_in, customers
 from tests.support.clicks import import_clicks
 
@@ -245,6 +246,34 @@ async def test_a_teams_campaign_is_governed_by_the_team(campaigns, api, staff, t
     assert (await viewer("GET", f"/campaigns/{campaign['id']}")).json()["clicked"] == 0
     await api.delete(f"/teams/{team}/members/{editor.user['id']}")
     assert (await campaigns.download(campaign, by=editor)).status_code == 404
+
+
+@pytest.mark.parametrize("loss", ["team", "role", "key"])
+async def test_a_run_stops_when_its_sender_loses_access_and_another_editor_resumes_it(
+    campaigns, api, staff, team_with, monkeypatch, loss
+):
+    sender, colleague = await staff.join("member"), await staff.join("member")
+    team = await team_with("Sales", editor=sender, manager=colleague)
+    membership = f"/teams/{team}/members/{sender.user['id']}"
+    losses = {
+        "team": lambda: api.delete(membership),
+        "role": lambda: api.put(membership, json={"role": "viewer"}),
+        "key": lambda: api.delete(f"/keys/{sender.key['id']}"),
+    }
+    pace, steps = CreationQuota.pace, []
+
+    async def losing_access(*arguments):
+        steps.append(1)
+        if len(steps) == 2:
+            (await losses[loss]()).raise_for_status()
+        await pace(*arguments)
+
+    monkeypatch.setattr(CreationQuota, "pace", losing_access)
+    assert (await campaigns.send(customers(10), by=sender, team=team)).status_code == 403
+    [stopped] = (await api.get("/campaigns")).json()["items"]
+    assert (stopped["state"], len(await campaigns.links(stopped))) == ("stopped", 3)
+    resumed = (await campaigns.send(customers(10), by=colleague, team=team)).json()
+    assert (resumed["state"], resumed["added"]) == ("finished", 7)
 
 
 async def test_a_team_cannot_be_deleted_while_it_has_a_campaign(campaigns, api, team_with):

@@ -113,7 +113,7 @@ async def test_bad_rows_are_named_and_keep_their_place(campaigns, api):
     file = b"\n".join([b"id,name", *lines])
     campaign = await campaigns.create(file, url="https://shop.example/u/{id}")
     assert (campaign["links"], campaign["refused"]) == (2, 7)
-    reasons = ["path", "3 cells", "quote", "repeats", "rounded", "block", "1 cells"]
+    reasons = ["path", "3 cells", "quote", "repeats", "rounded", "block", "only 1 of"]
     assert [row["line"] for row in campaign["bad_rows"]] == list(range(3, 10))
     for row, reason in zip(campaign["bad_rows"], reasons, strict=True):
         assert reason in row["error"]["detail"]
@@ -222,3 +222,40 @@ async def test_a_request_that_cannot_work_is_explained_and_stores_nothing(
     response = await campaigns.send(file, **query)
     assert (response.status_code, reason in response.json()["detail"]) == (422, True), response.text
     assert (await api.get("/campaigns")).json()["items"] == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "column", "refused_lines"),
+    [
+        ("a,1,5\ntotal:,2,5", "name", [3]),
+        ('a,1,5\n小 计,,"¥1,200.50"\nb,2,5', "name", [3]),
+        ("a,1,5\n,合计,5", "id", [3]),
+        ("Total,1,\nb,2,5", "name", []),
+        ("a,1,5\nTotal,2,", "id", []),
+        ("a,1,5\nTotal,,", "name", []),
+        ("a,1,5\nTotal,002,", "name", []),
+        ("a,1,5\nTotal,,13800138000", "name", []),
+        ("a,1,5\nTotal,,buyer@example.com", "name", []),
+    ],
+)
+async def test_a_total_is_told_from_a_customer_of_that_name(campaigns, rows, column, refused_lines):
+    url = f"https://shop.example/?c={{{column}}}"
+    campaign = await campaigns.create(f"name,id,more\n{rows}\n", url=url)
+    assert [row["line"] for row in campaign["bad_rows"]] == refused_lines
+
+
+async def test_a_recipient_with_an_external_id_may_leave_the_placeholder_empty(campaigns):
+    url = "https://shop.example/?c={coupon}"
+    campaign = await campaigns.create("id,coupon,spent\n,,CNY\n1,,5\n", url=url, id_column="id")
+    assert await campaigns.targets(campaign) == ["https://shop.example/?c="]
+    assert [row["line"] for row in campaign["bad_rows"]] == [2]
+
+
+async def test_a_header_with_an_unnamed_first_column_is_no_title(campaigns):
+    campaign = await campaigns.create(",name\n0,Li\n1,Wang\n", url="https://shop.example/")
+    assert (campaign["columns"], campaign["links"]) == (["", "name"], 2)
+
+
+async def test_a_short_row_is_told_what_it_lacks(campaigns):
+    [row] = (await campaigns.create("id,name,note\n1,Li,\n2,Wang\n"))["bad_rows"]
+    assert "An empty cell needs its separator" in row["error"]["detail"]

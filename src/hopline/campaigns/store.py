@@ -5,7 +5,10 @@ from collections.abc import Collection, Sequence
 import msgspec
 import sqlalchemy as sa
 
+from hopline.accounts.authentication import caller_for, holder_of
+from hopline.accounts.store import open_account_tables
 from hopline.audit.models import AuditEntry
+from hopline.auth.models import Caller
 from hopline.campaigns.models import BadRow, Campaign, Cell, Recipient
 from hopline.links.models import Lifecycle, LinkKey
 from hopline.links.scopes import Scope
@@ -35,6 +38,16 @@ class CampaignTables:
         self.recipients = Recipients(connection)
         self.audit = Table(connection, audit_log, AuditEntry)
         self.owners = Owners(connection)
+
+    def present_caller(self, caller: Caller, now: float) -> Caller | None:
+        """Return a caller with the rights that they have now, or None if their access has ended."""
+        accounts = open_account_tables(self._connection, None)
+        if caller.key is None:
+            return caller_for(accounts, caller.user_id) if caller.user_id else caller
+        key = accounts.keys.first(id=caller.key.id)
+        if key is None or (key.expires_at is not None and now >= key.expires_at):
+            return None
+        return holder_of(accounts, key)
 
     def named(self, folded_name: str, owner_id: int | None, team_id: int | None) -> Campaign | None:
         """Return a team's campaign with a name or, without a team, an owner's personal one."""

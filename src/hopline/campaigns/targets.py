@@ -149,7 +149,8 @@ class RowMapper:
             url += value if value.isalnum() and value.isascii() else quote(value, safe="")
             url += texts[number]
             has_value = has_value or bool(value)
-        if not has_value:
+        # An external id shows that the row is a recipient, for whom these cells are optional.
+        if not has_value and not self.external_id(row):
             raise unreadable(
                 "The row has nothing in {names}, so its target would not be personal.",
                 names=_listed([self._header[column] for column in self._columns]),

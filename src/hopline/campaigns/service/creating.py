@@ -38,13 +38,14 @@ from hopline.core.clock import Clock
 from hopline.core.concurrency import in_thread
 from hopline.core.errors import (
     ConflictError,
+    ForbiddenError,
     HoplineError,
     InvalidError,
     UnavailableError,
     taken_field,
 )
 from hopline.core.records import NEW
-from hopline.links.access import unknown_team
+from hopline.links.access import may_edit, unknown_team
 from hopline.links.service.create import CreationQuota, LinkCreateService
 from hopline.links.service.insert import CreateResult, Outcome, ValidatedLink
 from hopline.links.store.transaction import LinkTransaction
@@ -213,13 +214,15 @@ class CampaignCreator:
         await self._quota.pace(draft.caller, sum(isinstance(x, ValidatedLink) for x in links))
         stored = _StoredStep(before, [])
         percent = draft.reader.percent_after(before.rows_read + len(rows))
-        await self._links.insert_with(links, partial(self._write, stored, before, rows, percent))
+        write = partial(self._write, draft.caller, stored, before, rows, percent)
+        await self._links.insert_with(links, write)
         run.campaign = stored.campaign
         run.added += len(rows) - len(stored.bad_rows)
         return stored.bad_rows
 
     def _write(
         self,
+        caller: Caller,
         stored: "_StoredStep",
         before: Campaign,
         rows: list[SheetRow],
@@ -232,6 +235,13 @@ class CampaignCreator:
         campaign = _still_open(tables, before)
         if campaign.rows_read != before.rows_read:
             raise _OvertakenError
+        # A run can last for hours, in which its caller may leave the team or lose their key.
+        present = tables.present_caller(caller, self._clock())
+        if present is None or not may_edit(present, campaign):
+            raise ForbiddenError(
+                "Whoever sent the file may no longer make its links. "
+                "Someone who may can resume the campaign."
+            )
         recipients = list(map(_recipient, rows, outcomes))
         tables.recipients.add(campaign.id, campaign.rows_read, recipients)
         stored.bad_rows = [each for _, each in recipients if isinstance(each, BadRow)]

@@ -51,6 +51,8 @@ def find_header(sample: Sequence[SheetRow], wanted: Collection[str]) -> Header |
 def _is_title(row: SheetRow, usual_cells: int) -> bool:
     """Return whether a row is a title, a remark or Excel's `sep=` line above the table."""
     first, filled = text_of(row.cells[0]).strip(), _filled(row)
+    if not first and filled + 1 == len(row.cells) == usual_cells:
+        return False  # a header whose first column, of row numbers, has no name
     if first.startswith("sep=") or 2 * filled <= usual_cells:
         return True
     return filled < usual_cells and (first.startswith("#") or first.endswith((":", "：")))

@@ -11,8 +11,19 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, BinaryIO
 
-from hopline.campaigns.models import MAX_COLUMNS, MAX_ROWS, Cell, SheetRow, TypedCell, text_of
+from more_itertools import mark_ends
+
+from hopline.campaigns.models import (
+    MAX_COLUMNS,
+    MAX_ROWS,
+    Cell,
+    SheetRow,
+    TypedCell,
+    comparable,
+    text_of,
+)
 from hopline.campaigns.sheets.headers import Header, find_header
+from hopline.campaigns.sheets.totals import is_total
 from hopline.core.errors import InvalidError, Message, TooLargeError
 from hopline.core.files import detect_encoding
 from hopline.core.spreadsheets import BYTE_ORDER_MARK
@@ -25,13 +36,6 @@ from hopline.transfers.parsing.tables import SAMPLE_ROWS, has_url
 from hopline.transfers.parsing.xlsx import Sheet, cell_value, open_sheets, sheet_rows
 
 CHARACTERS_PER_STEP = 4 << 20
-
-# How the row below a table begins, if it adds up some columns and leaves the others empty.
-_TOTALS = {
-    word + colon
-    for word in ("Total", "TOTAL", "Totals", "Grand Total", "Subtotal", "合计", "总计", "小计")
-    for colon in ("", ":", "：")
-}
 
 
 class SheetReader:
@@ -150,14 +154,16 @@ class SheetReader:
             )
         names[0] = names[0].removeprefix(BYTE_ORDER_MARK)
         self.header = names + [""] * (width - len(names))
-        for row in rows:
+        wanted = set(map(comparable, self._wanted))
+        link_columns = [i for i, name in enumerate(self.header) if comparable(name) in wanted]
+        for _, is_last, row in mark_ends(rows):
             if row.line < first_line:
                 continue
             if len(row.cells) != width:
                 _fit(row, self.header, delimiter)
             if _repeats(row, self.header):
                 row.error = unreadable("The row repeats the header.")
-            elif row.cells[0] in _TOTALS and "" in row.cells:
+            elif is_total(row, link_columns, is_last):
                 row.error = unreadable("The row is a total, and not a recipient.")
             yield row
 
@@ -188,6 +194,13 @@ def _fit(row: SheetRow, header: list[str], delimiter: str | None) -> None:
 
 
 def _misfit(count: int, columns: int) -> InvalidError:
+    if count < columns:
+        return unreadable(
+            "The row fills only {count} of the header's {columns} columns. "
+            "An empty cell needs its separator too.",
+            count=count,
+            columns=columns,
+        )
     return unreadable(
         "The row has {count} cells, but the header has {columns} columns. "
         "A cell that holds the separator must be in quotes.",
