@@ -8,7 +8,7 @@ from hopline.links.store import outbox
 from hopline.links.store.transaction import LinkTransaction
 from hopline.storage.schema import webhook_deliveries, webhook_events
 from hopline.web.schemas import as_time
-from hopline.webhooks import queueing
+from hopline.webhooks import store
 from hopline.webhooks.store import WebhookTable
 from tests.support.clicks import import_clicks
 
@@ -110,6 +110,32 @@ async def test_clicks_come_once_in_bounded_batches_as_the_feed_lists_them(
     }
 
 
+@pytest.fixture
+def on_clickhouse(clickhouse, settings):
+    """Put the clicks of a test into ClickHouse. It must come before the `api` fixture."""
+    with clickhouse.database() as url:
+        settings["clickhouse_url"] = url
+        yield
+
+
+async def test_clicks_from_clickhouse_come_once_and_only_to_who_may_see_them(
+    on_clickhouse, api, staff, subscribe, shorten, deliver, read
+):
+    ann = await staff.join("member")
+    await ann.shorten("a")
+    await shorten("b")
+    await import_clicks(api, {})
+    everyones, anns = await subscribe("clicks.stored"), await subscribe("clicks.stored", by=ann)
+    for _ in range(2):
+        await import_clicks(api, {}, {"code": "b"})
+        await deliver()
+    await deliver()
+    feed = (await read("/clicks?order=arrival"))["items"][1:]
+    assert len(feed) == 4
+    assert clicks_heard(everyones) == feed
+    assert clicks_heard(anns) == [click for click in feed if click["code"] == "a"]
+
+
 @pytest.mark.parametrize("event", ["link.created", "clicks.stored"])
 async def test_a_crash_while_queueing_loses_nothing_and_repeats_nothing(
     api, subscribe, shorten, deliver, monkeypatch, event
@@ -149,7 +175,7 @@ async def test_erasing_a_link_removes_it_from_the_outbox_the_queue_and_the_log(
 async def test_events_wait_behind_a_full_queue(
     subscribe, shorten, deliver, read, clock, monkeypatch
 ):
-    monkeypatch.setattr(queueing, "MAX_PENDING", 2)
+    monkeypatch.setattr(store, "MAX_PENDING", 2)
     receiver = await subscribe()
     receiver.status = 500
     for code in "abcde":
@@ -161,6 +187,38 @@ async def test_events_wait_behind_a_full_queue(
     for _ in range(3):
         await deliver()
     assert (codes(receiver), (await read(receiver.path))["missed_at"]) == (list("abcde"), None)
+
+
+@pytest.mark.parametrize(("status", "failed_rounds"), [(400, 1), (500, 8)])
+async def test_events_that_are_refused_hold_up_no_others_and_are_not_lost(
+    on_every_engine, subscribe, shorten, deliver, clock, monkeypatch, status, failed_rounds
+):
+    monkeypatch.setattr(store, "MAX_PENDING", 2)
+    receiver = await subscribe()
+    receiver.status = lambda request: 204 if request.message["data"]["code"] == "c" else status
+    for code in "abc":
+        await shorten(code)
+    for _ in range(failed_rounds):
+        clock.now += 400
+        await deliver()
+    assert not receiver.accepted
+    await deliver()
+    assert [each.message["data"]["code"] for each in receiver.accepted] == ["c"]
+    receiver.status = 204
+    clock.now += 800
+    await deliver()
+    assert sorted(each.message["data"]["code"] for each in receiver.accepted) == list("abc")
+
+
+async def test_refused_events_have_a_bound_too(subscribe, shorten, deliver, read, monkeypatch):
+    monkeypatch.setattr(store, "MAX_PENDING", 2)
+    monkeypatch.setattr(store, "MAX_REFUSED", 1)
+    receiver = await subscribe()
+    receiver.status = 400
+    for code in "abcde":
+        await shorten(code)
+        await deliver()
+    assert (await read(receiver.path))["pending"] == 3
 
 
 async def test_a_full_outbox_drops_its_oldest_events_and_tells_only_who_missed_them(

@@ -23,7 +23,6 @@ from hopline.webhooks.access import NOBODY
 from hopline.webhooks.changes import scope_or_turn_off
 from hopline.webhooks.models import (
     CLICKS_IN_A_BATCH,
-    MAX_PENDING,
     Delivery,
     View,
     Webhook,
@@ -79,8 +78,7 @@ class ClickQueuer:
 
     def _has_room(self, webhook: Webhook) -> bool:
         with self._store.reading() as tables:
-            room = MAX_PENDING - tables.deliveries.count_pending(webhook.id)
-        return room * CLICKS_IN_A_BATCH >= CLICKS_IN_A_ROUND
+            return tables.deliveries.has_room(webhook.id, CLICKS_IN_A_ROUND // CLICKS_IN_A_BATCH)
 
     def _follow(self, scope: Scope, cursor: str, webhooks: list[Webhook]) -> bool:
         """Queue one page for these webhooks, and return whether more clicks are waiting."""
@@ -104,7 +102,7 @@ class ClickQueuer:
             batches = [self._batch(webhook, part) for part in chunked(views, CLICKS_IN_A_BATCH)]
             with self._store.writing() as tables:
                 stored = tables.webhooks.first(id=webhook.id, click_cursor=cursor)
-                has_room = tables.deliveries.count_pending(webhook.id) + len(batches) <= MAX_PENDING
+                has_room = tables.deliveries.has_room(webhook.id, len(batches))
                 if stored and has_room and not tables.links.erased_among(visible):
                     tables.deliveries.add_many(batches)
                     tables.webhooks.put(replace(stored, click_cursor=page.cursor))

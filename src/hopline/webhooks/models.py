@@ -19,6 +19,11 @@ MAX_WEBHOOKS_OF_A_MAKER = 50
 # For each webhook: the deliveries in its queue, and those in its log for each way of ending.
 MAX_PENDING = 1000
 MAX_LOGGED = 1000
+# Deliveries that the receiver refuses wait for their retries beside the queue, so that later events
+# get past them. A 4xx status is a refusal at once. Another may be a short outage, so it counts only
+# after this many attempts, which take about ten minutes.
+MAX_REFUSED = 10_000
+ATTEMPTS_UNTIL_REFUSED = 8
 CLICKS_IN_A_BATCH = 100
 OUTBOX_RETENTION = 7 * DAY
 LOG_RETENTION = 30 * DAY
@@ -39,8 +44,8 @@ SUBSCRIBABLE = tuple(each for each in EventType if each is not EventType.TEST)
 # A link or a click in the API's shape.
 View = Mapping[str, Any]
 
+OVERLOADED = (429, 502, 503, 504)
 _GONE = 410
-_OVERLOADED = (429, 502, 503, 504)
 
 
 class DisabledReason(StrEnum):
@@ -136,7 +141,7 @@ class Attempt(msgspec.Struct, frozen=True):
     def stops_all(self) -> bool:
         """Whether the receiver asks for no further requests, for now or for good."""
         is_told_to_wait = self.retry_after is not None and not self.is_success
-        return is_told_to_wait or self.status in (_GONE, *_OVERLOADED)
+        return is_told_to_wait or self.status in (_GONE, *OVERLOADED)
 
 
 def check_events(names: Sequence[str]) -> tuple[EventType, ...]:

@@ -18,7 +18,6 @@ from hopline.links.events import EventType
 from hopline.links.models import Link
 from hopline.webhooks.changes import scope_or_turn_off
 from hopline.webhooks.models import (
-    MAX_PENDING,
     Delivery,
     View,
     Webhook,
@@ -86,8 +85,7 @@ class EventQueuer:
             return [], after
         through = min(last, after + EVENTS_SEARCHED_IN_A_ROUND)
         with self._store.reading() as tables:
-            room = MAX_PENDING - tables.deliveries.count_pending(webhook.id)
-            room = max(min(room, EVENTS_IN_A_ROUND), 0)
+            room = tables.deliveries.room(webhook.id, EVENTS_IN_A_ROUND)
             events = tables.outbox.read(after, through, webhook.events, scope, room + 1)
         return events[:room], events[room].position - 1 if len(events) > room else through
 
@@ -110,7 +108,7 @@ class EventQueuer:
         ]
         with self._store.writing() as tables:
             stored = tables.webhooks.first(id=webhook.id, position=webhook.position)
-            has_room = tables.deliveries.count_pending(webhook.id) + len(events) <= MAX_PENDING
+            has_room = tables.deliveries.has_room(webhook.id, len(events))
             # A missing event is one whose link has just been erased.
             if stored and has_room and tables.outbox.count_among(events) == len(events):
                 tables.deliveries.add_many(deliveries)

@@ -109,6 +109,12 @@ class WebhookService:
             return {each.id: tables.deliveries.count_pending(each.id) for each in webhooks}
 
     @in_thread
+    def is_full(self, webhook: Webhook) -> bool:
+        """Return whether further events must wait behind the webhook's queue."""
+        with self._store.reading() as tables:
+            return not tables.deliveries.has_room(webhook.id, 1)
+
+    @in_thread
     def delete(self, caller: Caller, webhook_id: str) -> None:
         """Delete a webhook, with what waits for it and with its log."""
         with self._store.writing() as tables:

@@ -17,12 +17,25 @@ from hopline.storage import schema
 from hopline.storage.database import Database
 from hopline.storage.repository import FeedWriter, Store, Table, add_all
 from hopline.storage.schema import webhook_deliveries, webhook_events, webhooks
-from hopline.webhooks.models import MAX_LOGGED, Delivery, DeliveryState, DisabledReason, Webhook
+from hopline.webhooks.models import (
+    ATTEMPTS_UNTIL_REFUSED,
+    MAX_LOGGED,
+    MAX_PENDING,
+    MAX_REFUSED,
+    OVERLOADED,
+    Delivery,
+    DeliveryState,
+    DisabledReason,
+    Webhook,
+)
 
 _delivery, _event = webhook_deliveries.c, webhook_events.c
 _WITHOUT_DATA = [column for column in _delivery if column.name not in ("data", "link_ids")]
 _RESULT = ("state", "due_at", "attempts", "attempted_at", "status", "error", "seconds")
 _IS_PENDING = _delivery.state == DeliveryState.PENDING.value
+_IS_REFUSED = _delivery.status.not_in(OVERLOADED) & (
+    _delivery.status.between(400, 499) | (_delivery.attempts >= ATTEMPTS_UNTIL_REFUSED)
+)
 
 
 class Event(NamedTuple):
@@ -78,6 +91,20 @@ class DeliveryTable(Table[Delivery]):
 
     def count_pending(self, webhook_id: int) -> int:
         return self.count(webhook_id=webhook_id, state=DeliveryState.PENDING)
+
+    def has_room(self, webhook_id: int, wanted: int) -> bool:
+        return self.room(webhook_id, wanted) == wanted
+
+    def room(self, webhook_id: int, wanted: int) -> int:
+        """Return how many of the wanted deliveries fit into a webhook's queue."""
+        room = MAX_PENDING - self.count_pending(webhook_id)
+        # The second count reads the rows and not just the index, so it is made only if it matters.
+        if room < wanted:
+            refused = sa.select(sa.func.count()).where(
+                _delivery.webhook_id == webhook_id, _IS_PENDING, _IS_REFUSED
+            )
+            room += min(self._connection.execute(refused).scalar_one(), MAX_REFUSED)
+        return max(min(room, wanted), 0)
 
     def due(self, webhook_id: int, now: float, limit: int) -> list[Delivery]:
         """Return the pending deliveries whose time has come, those that waited longest first."""

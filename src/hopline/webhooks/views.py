@@ -12,7 +12,7 @@ from hopline.web.submissions import once
 from hopline.web.viewer import CurrentViewer, Viewer
 from hopline.webhooks.addresses import origin_of
 from hopline.webhooks.messages import secret_text
-from hopline.webhooks.models import MAX_PENDING, DeliveryState, Webhook
+from hopline.webhooks.models import DeliveryState, Webhook
 from hopline.webhooks.service import WebhookEdit
 
 router = APIRouter(prefix="/webhooks", include_in_schema=False)
@@ -169,6 +169,6 @@ async def _page(
         name=origin_of(webhook.url),
         page=page,
         state=state,
-        is_full=(await app.webhooks.count_pending([webhook]))[webhook.id] >= MAX_PENDING,
+        is_full=await app.webhooks.is_full(webhook),
         now=app.clock(),
     )
