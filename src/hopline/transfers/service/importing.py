@@ -93,7 +93,9 @@ class UploadManager:
         """
         limit, users = self.limit_for(caller), self._users
         if len(users) >= MAX_IMPORTS or users.count(caller.user_id) >= MAX_IMPORTS_PER_USER:
-            raise UnavailableError("Other imports are running. Try again when one has ended.")
+            raise UnavailableError(
+                "Other files are still being processed. Try again when one is done."
+            )
         with _disk_errors_explained():
             file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         users.append(caller.user_id)
