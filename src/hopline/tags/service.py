@@ -1,7 +1,7 @@
 """Lists, renames, merges and removes tags, within what a caller may see and edit."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from more_itertools import sliced
 
@@ -31,6 +31,9 @@ DEFAULT_LISTED = 10_000
 # For this long, a renaming that was cut short can be finished by sending it again.
 TIME_TO_RESUME = 30 * DAY
 
+# Is told, before a tag changes, who changes it on which links, and its old and new name.
+BeforeChange = Callable[[Caller, Sequence[int], str, str | None], Awaitable[None]]
+
 
 class TagService:
     """Lists the tags that a caller sees, and changes them on the links that the caller may edit.
@@ -45,12 +48,14 @@ class TagService:
         reader: LinkReadService,
         editor: LinkEditService,
         markers: Markers,
+        before_change: BeforeChange,
         clock: Clock,
     ) -> None:
         self._store = store
         self._reader = reader
         self._editor = editor
         self._markers = markers
+        self._before_change = before_change
         self._clock = clock
         self._counts = BoundedExecutor("counts", 1, MAX_WAITING_SEARCHES)
 
@@ -160,6 +165,8 @@ class TagService:
         self, caller: Caller, link_ids: Sequence[int], names: Mapping[str, str | None]
     ) -> None:
         """Change the links' tags in many commits, so that others can write meanwhile."""
+        for old, new in names.items():
+            await self._before_change(caller, link_ids, old, new)
         for some in sliced(link_ids, MAX_PAGE_SIZE):
             for outcome in (await self._editor.retag_many(caller, some, names)).values():
                 # A link that is not found has been deleted meanwhile.

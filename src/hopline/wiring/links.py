@@ -20,6 +20,7 @@ from hopline.links.store.links import LinkStore
 from hopline.links.takeovers import LostCodes, OverlapFinder
 from hopline.links.validation import LinkPolicy, LinkValidator, LoopFinder
 from hopline.settings import Settings
+from hopline.shares.service.tags import TagShares
 from hopline.shlink.service.links import ExistingLinkFinder, ShlinkListService
 from hopline.shlink.store import ShlinkQueries
 from hopline.storage.database import Database
@@ -72,7 +73,8 @@ def link_services(
     editor = LinkEditService(store, reader, domains, validator, clock, limit_starter)
     browser = ShlinkListService(ShlinkQueries(database), reader)
     finder = ExistingLinkFinder(store, reader, domains, validator)
-    tags = TagService(TagStore(database), reader, editor, Markers(database), clock)
+    shares = TagShares(open_account_store(database), reader, clock)
+    tags = TagService(TagStore(database), reader, editor, Markers(database), shares.follow, clock)
     setup = CodeSetup(alphabet, settings.code_length, key, Counters(database), clock)
     with closing(CodeGenerator(settings.code_strategy, setup)) as generator:
         inserter = LinkInserter(store, generator, codes, clock)
