@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from hopline.auth.models import OPERATOR
 from hopline.campaigns.store import Recipients
 from hopline.core.errors import UnavailableError
 from hopline.links.service.create import CreationQuota
@@ -132,6 +133,15 @@ async def test_a_run_does_not_bring_back_recipients_that_were_forgotten(
     (await api.delete("/campaigns/1/sheet")).raise_for_status()
     assert (await campaigns.send(customers(10))).status_code == 409
     assert not tables_with("Customer", installation)
+
+
+async def test_a_third_upload_at_once_is_told_to_wait(campaigns, admin):
+    uploads = admin.services.campaign_creator.uploads
+    with uploads.upload(OPERATOR), uploads.upload(OPERATOR):
+        refused = await campaigns.send(customers(1))
+    assert refused.status_code == 503
+    assert refused.json()["detail"].startswith("Other files are still being processed.")
+    await campaigns.create(customers(1))
 
 
 async def test_progress_and_bad_rows_can_be_streamed(api):
