@@ -3,7 +3,7 @@ import json
 import httpx
 import pytest
 
-from hopline.cli.transfers import _follow
+from hopline.cli.streams import follow
 from hopline.core.errors import HoplineError
 from tests.support.link_files import SAMPLES
 from tests.support.processes import run
@@ -60,7 +60,7 @@ def test_a_server_that_dies_midway_is_reported_with_what_to_do():
         raise httpx.RemoteProtocolError("incomplete chunked read")
 
     with pytest.raises(HoplineError, match="safe to run again"):
-        _follow(events())
+        follow(events(), str)
 
 
 @pytest.mark.parametrize("zone", ["Asia/Shanghai", "CST-8"])

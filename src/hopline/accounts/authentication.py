@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from typing import Protocol
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -111,6 +112,29 @@ def holder_of(tables: AccountTables, key: ApiKey) -> Caller | None:
         return replace(owner, key=key, permissions=frozenset(), teams=teams)
     scope = owner.permissions if key.permissions is None else key.permissions
     return replace(owner, key=key, permissions=owner.permissions.intersection(scope))
+
+
+class Delegation(Protocol):
+    """Something that acts for whoever made it, such as an invitation, a share or a webhook."""
+
+    @property
+    def maker_id(self) -> int | None: ...
+
+    @property
+    def maker_key_id(self) -> int | None: ...
+
+
+def maker_of(tables: AccountTables, record: Delegation, now: float) -> Caller | None:
+    """Return a record's maker with the rights that they have now, or None if their access ended.
+
+    The record is worth only what its maker could still give, so every use checks those rights.
+    """
+    if record.maker_key_id is None:
+        return OPERATOR if record.maker_id is None else caller_for(tables, record.maker_id)
+    key = tables.keys.first(id=record.maker_key_id)
+    if key is None or (key.expires_at is not None and now >= key.expires_at):
+        return None
+    return holder_of(tables, key)
 
 
 def caller_of_user(user: User, client: Client) -> Caller:

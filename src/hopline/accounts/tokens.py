@@ -2,10 +2,9 @@
 
 import secrets
 
-from hopline.accounts.authentication import caller_for, holder_of
-from hopline.accounts.models import Invitation, Purpose, User, UserToken
+from hopline.accounts.models import Purpose, User, UserToken
 from hopline.accounts.store import AccountTables
-from hopline.auth.models import OPERATOR, Caller, digest_of
+from hopline.auth.models import Caller, digest_of
 from hopline.core.records import NEW
 
 MAX_TOKENS_OF_A_USER = 10  # for each purpose; a further one ends the oldest
@@ -41,14 +40,3 @@ def find_token(
         return None
     user = tables.users.first(id=record.user_id, enabled=True)
     return (record, user) if user else None
-
-
-def maker_of(tables: AccountTables, record: Invitation | UserToken) -> Caller | None:
-    """Return a token's maker with the rights that they have now, or None if their access ended.
-
-    A token is worth only what its maker could still give, so every use checks those rights again.
-    """
-    if record.maker_key_id is not None:
-        key = tables.keys.first(id=record.maker_key_id)
-        return holder_of(tables, key) if key else None
-    return OPERATOR if record.maker_id is None else caller_for(tables, record.maker_id)

@@ -5,13 +5,20 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hopline.cli.options import Data, Json, TeamFilter
-from hopline.cli.output import Record, fetch_pages, given, print_records, readable, warn
-from hopline.cli.streams import events_in, for_a_terminal, opened, show_progress, upload_parts
+from hopline.cli.output import Record, fetch_pages, given, print_records, readable
+from hopline.cli.streams import (
+    events_in,
+    follow,
+    for_a_terminal,
+    opened,
+    row_fault,
+    upload_parts,
+)
 from hopline.cli.team_names import team_parameter
 from hopline.core.errors import HoplineError, NotFoundError
 
@@ -92,7 +99,7 @@ def create_campaign(
         query["team"] = team_parameter(api, team)
         parts = upload_parts(stream, api.call("GET", "/imports/limits")["max_bytes"])
         with api.stream("POST", "/campaigns", given(query.items()), parts, JSON_LINES) as answer:
-            summary = _follow(events_in(answer.iter_bytes()))
+            summary = follow(events_in(answer.iter_bytes()), _progress_line)
     typer.echo(json.dumps(summary) if as_json else _describe(summary))
     if error := summary.get("error"):
         raise HoplineError(f"the campaign stopped; it is safe to run again. {error['detail']}")
@@ -224,26 +231,8 @@ def _campaigns(api: "Api", team: str | None, name: str | None = None) -> list[Re
     return [each for page in fetch_pages(api, "/campaigns", query) for each in page["items"]]
 
 
-def _follow(events: Iterator[dict[str, Any]]) -> Record:
-    """Show the progress and the bad rows as they arrive, and return the summary."""
-    import httpx
-
-    summary: Record = {}
-    try:
-        for event in events:
-            if row := event.get("bad_row"):
-                show_progress("")
-                warn(_fault(row))
-            elif progress := event.get("progress"):
-                show_progress("{percent}% of the file, {links:,} links".format_map(progress))
-            summary = event.get("summary", summary)
-    except httpx.TransportError:
-        pass  # The missing summary is reported below.
-    finally:
-        show_progress("")
-    if not summary:
-        raise HoplineError("the server ended the campaign early; run it again to resume it")
-    return summary
+def _progress_line(progress: Record) -> str:
+    return "{percent}% of the file, {links:,} links".format_map(progress)
 
 
 def _lines_about(campaign: Record) -> Iterator[str]:
@@ -257,11 +246,7 @@ def _lines_about(campaign: Record) -> Iterator[str]:
     for name, value in fields.items():
         if value not in (None, []):
             yield f"{name:<18} {', '.join(value) if isinstance(value, list) else value}"
-    yield from map(_fault, campaign["bad_rows"])
-
-
-def _fault(row: Record) -> str:
-    return f"line {row['line']}: {row['error']['detail']}"
+    yield from map(row_fault, campaign["bad_rows"])
 
 
 def _describe(summary: Record) -> str:

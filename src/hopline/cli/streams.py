@@ -3,13 +3,14 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 
 import typer
 
+from hopline.cli.output import Record, warn
 from hopline.core.errors import HoplineError
 from hopline.core.logs import printable
 
@@ -58,6 +59,34 @@ def events_in(parts: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     for part in parts:
         *lines, rest = (rest + part).split(b"\n")
         yield from map(json.loads, lines)
+
+
+def follow(events: Iterator[Record], progress_line: Callable[[Record], str]) -> Record:
+    """Show an upload's progress and its bad rows as they arrive, and return its summary."""
+    import httpx
+
+    summary: Record = {}
+    try:
+        for event in events:
+            if row := event.get("bad_row"):
+                show_progress("")
+                warn(row_fault(row))
+            elif progress := event.get("progress"):
+                show_progress(progress_line(progress))
+            summary = event.get("summary", summary)
+    except httpx.TransportError:
+        pass  # The missing summary is reported below.
+    finally:
+        show_progress("")
+    if not summary:
+        raise HoplineError("the server stopped before the end of the file; it is safe to run again")
+    return summary
+
+
+def row_fault(row: Record) -> str:
+    """Return where a bad row is in its file, and what is wrong with it."""
+    item = f", item {row['item']}" if "item" in row else ""
+    return f"line {row['line']}{item}: {row['error']['detail']}"
 
 
 def show_progress(text: str) -> None:

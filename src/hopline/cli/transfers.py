@@ -11,7 +11,13 @@ import typer
 
 from hopline.cli.options import Data, Json, TeamFilter, local_zone, parse_zone
 from hopline.cli.output import given
-from hopline.cli.streams import events_in, for_a_terminal, opened, show_progress, upload_parts
+from hopline.cli.streams import (
+    events_in,
+    follow,
+    for_a_terminal,
+    opened,
+    upload_parts,
+)
 from hopline.cli.team_names import team_parameter
 from hopline.core.errors import HoplineError
 from hopline.core.logs import printable
@@ -91,7 +97,7 @@ def import_links(
             _advising_on_code_column(),
             api.stream("POST", "/imports", query, parts, JSON_LINES) as answer,
         ):
-            summary = _follow(events_in(answer.iter_bytes()))
+            summary = follow(events_in(answer.iter_bytes()), _progress_line)
     typer.echo(json.dumps(summary) if as_json else _describe(summary))
     if error := summary.get("error"):
         raise HoplineError(f"the import stopped; it is safe to run again. {error['detail']}")
@@ -145,29 +151,9 @@ def _advising_on_code_column() -> Iterator[None]:
         raise HoplineError(f"{error.detail} {advice}") from None
 
 
-def _follow(events: Iterator[dict[str, Any]]) -> dict[str, Any]:
-    """Show an import's progress and its refused rows as they arrive, and return its summary."""
-    import httpx
-
-    summary: dict[str, Any] = {}
-    try:
-        for event in events:
-            if row := event.get("bad_row"):
-                item = f", item {row['item']}" if "item" in row else ""
-                show_progress("")
-                fault = f"hopline: line {row['line']}{item}: {row['error']['detail']}"
-                typer.echo(printable(fault), err=True)
-            elif progress := event.get("progress"):
-                rows = progress["added"] + progress["existing"] + progress["refused"]
-                show_progress(f"{progress['percent']}% of the file, {rows:,} rows")
-            summary = event.get("summary", summary)
-    except httpx.TransportError:
-        pass  # The missing summary is reported below.
-    finally:
-        show_progress("")
-    if not summary:
-        raise HoplineError("the server ended the import early; it is safe to run again")
-    return summary
+def _progress_line(progress: dict[str, Any]) -> str:
+    rows = progress["added"] + progress["existing"] + progress["refused"]
+    return f"{progress['percent']}% of the file, {rows:,} rows"
 
 
 def _describe(summary: dict[str, Any]) -> str:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from hopline.accounts.authentication import caller_for, holder_of
 from hopline.accounts.store import AccountTables
-from hopline.auth.models import OPERATOR, Caller
 from hopline.links.store.lookups import find_by_ids
 from hopline.shares.models import Share, ShareKind, Subject
 from hopline.storage import schema
@@ -15,16 +13,6 @@ from hopline.storage.repository import Table
 
 def shares_in(tables: AccountTables) -> Table[Share]:
     return Table(tables.users.connection, schema.shares, Share)
-
-
-def maker_of(tables: AccountTables, share: Share, now: float) -> Caller | None:
-    """Return a share's maker with the rights that they have now, or None if their access ended."""
-    if share.maker_key_id is None:
-        return OPERATOR if share.maker_id is None else caller_for(tables, share.maker_id)
-    key = tables.keys.first(id=share.maker_key_id)
-    if key is None or (key.expires_at is not None and now >= key.expires_at):
-        return None
-    return holder_of(tables, key)
 
 
 def subject_of(tables: AccountTables, share: Share) -> Subject | None:

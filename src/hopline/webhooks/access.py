@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from hopline.accounts.authentication import caller_for, holder_of
+from hopline.accounts.authentication import maker_of
 from hopline.accounts.store import AccountTables
-from hopline.auth.models import OPERATOR, Caller, Permission, TeamRole
+from hopline.auth.models import Caller, Permission, TeamRole
 from hopline.links.access import visible_scope
 from hopline.links.events import EventType
 from hopline.links.scopes import Scope
@@ -24,7 +24,7 @@ NOBODY = Holder(owner_id=-1, team_id=None)
 
 def scope_of(accounts: AccountTables, webhook: Webhook, now: float) -> Scope:
     """Return the links that a webhook may hear of now. It is empty if its maker has lost access."""
-    maker = _maker_of(accounts, webhook, now)
+    maker = maker_of(accounts, webhook, now)
     if maker is None or not maker.may_somewhere(Permission.LINKS_READ):
         return Scope()
     if webhook.team_id is None:
@@ -59,15 +59,6 @@ def may_manage(caller: Caller, webhook: Webhook) -> bool:
         return False
     is_manager = caller.teams.get(webhook.team_id or 0) is TeamRole.MANAGER
     return is_manager or caller.user_id == webhook.maker_id
-
-
-def _maker_of(accounts: AccountTables, webhook: Webhook, now: float) -> Caller | None:
-    if webhook.maker_key_id is None:
-        return OPERATOR if webhook.maker_id is None else caller_for(accounts, webhook.maker_id)
-    key = accounts.keys.first(id=webhook.maker_key_id)
-    if key is None or (key.expires_at is not None and now >= key.expires_at):
-        return None
-    return holder_of(accounts, key)
 
 
 def _links_in(delivery: Delivery) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hopline.accounts.authentication import caller_of_user, recheck_caller
+from hopline.accounts.authentication import caller_of_user, maker_of, recheck_caller
 from hopline.accounts.mail import Delivery, Mailer, Translate
 from hopline.accounts.models import Invitation, SignInRules, Team, User
 from hopline.accounts.service.users import (
@@ -21,7 +21,7 @@ from hopline.accounts.team_access import (
     team_not_found,
 )
 from hopline.accounts.team_members import put_membership
-from hopline.accounts.tokens import maker_of, new_token
+from hopline.accounts.tokens import new_token
 from hopline.audit.models import audit_entry
 from hopline.auth.models import MEMBER, Caller, Permission, TeamRole, digest_of
 from hopline.auth.passwords import Passwords
@@ -174,7 +174,7 @@ class InvitationService:
         with self._store.writing() as tables:
             invitation = _require_pending(tables, token, now := self._clock())
             # The inviter saw the address too, and may be the one who is accepting it.
-            inviter = maker_of(tables, invitation)
+            inviter = maker_of(tables, invitation, now)
             is_unproven = not (inviter and may_administer_teams(inviter))
             email, roles = invitation.email, invitation.roles
             user = User(NEW, email, name, password_hash, roles, True, now, is_unproven)
@@ -221,7 +221,7 @@ def may_revoke(caller: Caller, invitation: Invitation) -> bool:
 
 def is_pending(tables: AccountTables, invitation: Invitation, now: float) -> bool:
     """Return whether an invitation can be accepted: its maker could still make it today."""
-    if now >= invitation.expires_at or (maker := maker_of(tables, invitation)) is None:
+    if now >= invitation.expires_at or (maker := maker_of(tables, invitation, now)) is None:
         return False
     try:
         _require_right_to_invite(tables, maker, invitation.roles, invitation.team_id)

@@ -6,7 +6,7 @@ import logging
 
 from msgspec.structs import replace
 
-from hopline.accounts.authentication import caller_of_user
+from hopline.accounts.authentication import caller_of_user, maker_of
 from hopline.accounts.mail import Delivery, Mailer, Translate
 from hopline.accounts.models import Purpose, SignInRules, User
 from hopline.accounts.service.users import (
@@ -18,7 +18,7 @@ from hopline.accounts.service.users import (
     require_right_to_open,
 )
 from hopline.accounts.store import AccountStore, AccountTables
-from hopline.accounts.tokens import find_token, issue_token, maker_of
+from hopline.accounts.tokens import find_token, issue_token
 from hopline.auth.models import Caller, Permission
 from hopline.auth.passwords import Passwords
 from hopline.core.clock import HOUR, MINUTE, Clock
@@ -195,7 +195,7 @@ class RecoveryService:
         """Return a token's user, if its maker could still make it today."""
         if found := find_token(tables, token, purpose, self._clock()):
             record, user = found
-            maker = maker_of(tables, record)
+            maker = maker_of(tables, record, self._clock())
             if maker and (maker.user_id == user.id or _may_open(tables, maker, user)):
                 return user
         raise NotFoundError("This address has been used or has expired. Ask for a new one.")
@@ -204,7 +204,7 @@ class RecoveryService:
 def _was_only_mailed(tables: AccountTables, token: str, now: float) -> bool:
     """Return whether a reset came from "Forgot password". Any other was shown to its maker."""
     found = find_token(tables, token, Purpose.PASSWORD_RESET, now)
-    maker = maker_of(tables, found[0]) if found else None
+    maker = maker_of(tables, found[0], now) if found else None
     return maker is not None and not maker.may(Permission.USERS_WRITE)
 
 

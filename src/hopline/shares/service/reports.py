@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
+from hopline.accounts.authentication import maker_of
 from hopline.accounts.store import AccountStore
 from hopline.auth.models import Caller, digest_of
 from hopline.clicks.models.reports import Dimension
@@ -18,7 +19,7 @@ from hopline.core.ip import Client
 from hopline.domains.service import DomainService
 from hopline.ratelimit.limiter import AddressLimit, Limiter, SharedLimit
 from hopline.shares.models import Share, ShareState, Subject, as_publisher
-from hopline.shares.store import maker_of, shares_in, subject_of
+from hopline.shares.store import shares_in, subject_of
 
 # Tags and UTM values can name other links or recipients, and a city can single out a person.
 DIMENSIONS = (

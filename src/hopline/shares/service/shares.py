@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from hopline.accounts.authentication import recheck_caller
+from hopline.accounts.authentication import maker_of, recheck_caller
 from hopline.accounts.models import SignInRules
 from hopline.accounts.store import AccountStore, AccountTables
 from hopline.accounts.team_access import team_not_found
@@ -36,7 +36,7 @@ from hopline.shares.models import (
     may_revoke,
     may_share,
 )
-from hopline.shares.store import maker_of, shares_in, subject_of, subjects_of
+from hopline.shares.store import shares_in, subject_of, subjects_of
 from hopline.storage.repository import with_id
 
 # Who sees a share depends on where its subject is today, so a list reads all shares in steps.

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from hopline.accounts.authentication import maker_of
 from hopline.accounts.store import AccountStore
 from hopline.audit.models import audit_entry
 from hopline.auth.models import OPERATOR, Caller, Permission
@@ -12,7 +13,7 @@ from hopline.core.concurrency import in_thread
 from hopline.core.text import fold
 from hopline.links.service.read import LinkReadService
 from hopline.shares.models import Share, ShareKind, as_publisher
-from hopline.shares.store import maker_of, shares_in
+from hopline.shares.store import shares_in
 
 
 class TagShares:
