@@ -105,7 +105,7 @@ class TargetSource:
         return found
 
 
-def _targets(connection: sa.Connection, link_ids: Collection[int]) -> Iterator[sa.Row[Any]]:
+def _targets(connection: sa.Connection, link_ids: Collection[int]) -> Iterator[Sequence[Any]]:
     """Yield the targets of links. Those of a tombstone follow from the archive or the trash."""
 
     def select(table: sa.Table, ids: Collection[int]) -> Sequence[sa.Row[Any]]:
