@@ -9,15 +9,16 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 # With UV set to uv's path, as in CI, an install takes a tenth of the time.
 install_into = $(if $(UV),$(UV) pip install --quiet --python $(1),$(PIP) --python $(1) install)
 
-.PHONY: run test lint format docs bench drill fuzz pins servers
+.PHONY: run test test-all lint format docs bench drill fuzz pins servers
 
 run: .venv/run.done
 	@exec $(BIN)/hopline serve $(ARGS)
 
-test: .venv/dev.done
+test: SELECTED := -m "not thorough"
+test test-all: .venv/dev.done
 	@# Hundreds of processes are started, which must not each compile the source again.
 	@$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder $(SELECTED) $(ARGS)
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .

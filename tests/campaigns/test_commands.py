@@ -39,7 +39,7 @@ def test_a_campaign_resumes_after_its_server_was_killed(tmp_path):
         with subprocess.Popen([*HOPLINE, *CREATE], **options) as command:
             given = eventually(lambda: server.api.get("/links").json()["items"])
             server.kill()
-            assert "run it again" in command.communicate(timeout=PATIENCE)[1]
+            assert "safe to run again" in command.communicate(timeout=PATIENCE)[1]
     resumed = json.loads(run(*CREATE, "--json", cwd=tmp_path, data=server.data).stdout)
     assert resumed["links"] == 900 > resumed["added"]
     _, *rows = rows_in(run("campaign", "sheet", "1", cwd=tmp_path, data=server.data).stdout)

@@ -153,7 +153,8 @@ async def test_stored_clicks_are_counted(admin, edge):
     for _ in range(2):
         await edge.visit("/a")
     await edge.hand_over(admin)
-    assert read(admin.worker.collectors) == {"clicks_stored_total": 2}
+    readings = read(admin.worker.collectors)
+    assert {name: value for name, value in readings.items() if value} == {"clicks_stored_total": 2}
 
 
 async def test_a_scrape_needs_a_key_with_its_permission(api, staff):

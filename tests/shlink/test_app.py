@@ -150,7 +150,7 @@ async def test_any_site_may_call_and_read_even_a_failure(api, admin, rest, monke
     assert preflight.status_code == 204
     assert preflight.headers["access-control-allow-headers"] == "content-type,x-api-key"
     assert "PATCH" in preflight.headers["access-control-allow-methods"]
-    monkeypatch.setattr(admin.services.shlink_lists, "tags", None)
+    monkeypatch.setattr(admin.services.tags, "uses", None)
     answers = [preflight, *[await rest.get(path) for path in ("/domains", "/nothing", "/tags")]]
     assert fault(answers[-1]) == (500, "internal-server-error", {})
     for response in answers:

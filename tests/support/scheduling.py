@@ -1,5 +1,6 @@
-"""A pytest plugin that decides which xdist worker runs each test, and in what order."""
+"""A pytest plugin that decides which tests are thorough ones, and where and when each runs."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,26 @@ CLI = Path(__file__).parents[1] / "cli"
 SYSTEM_FIXTURES = ("browser", "edges", "impatient")
 SERVERS = ("clickhouse", "mysql", "mariadb", "postgresql")
 
+# `make test` and CI leave the thorough tests to `make test-all`. They are the variants on MariaDB,
+# whose SQL is that for MySQL and which the tests on Spider also run, and the longest sweeps.
+THOROUGH_ENGINES = ("mariadb", "partitioned_mariadb")
+THOROUGH_TESTS = re.compile(
+    r"""test_no_made_up_request_gets_a_server_error
+    | test_a_summary_killed_at_any_step_
+    | test_the_feed_misses_no_click_of_a_worker_that_stalls_
+    | test_a_stalled_worker_adds_nothing_
+    | test_no_page_shows_another_teams_links_with_any_filter\[(manager|editor|viewer)
+    | test_an_upgrade_that_is_killed_at_every_step_.*(partitioned|fdw|spider)
+    | test_an_old_edge_follows_a_new_admin_process_.*(mysql|fdw|spider)""",
+    re.VERBOSE,
+)
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if THOROUGH_TESTS.match(item.name) or _parameters(item).intersection(THOROUGH_ENGINES):
+            item.add_marker(pytest.mark.thorough)
         if not item.get_closest_marker("xdist_group") and (fixture := _costly_fixture(item)):
             item.add_marker(pytest.mark.xdist_group(fixture))
     # The quick tests come last, to fill the time until every worker is done.
@@ -25,12 +42,17 @@ def _costly_fixture(item):
 
     A parameter may name the fixture, as those of `database` do.
     """
-    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    names = {*item.fixturenames, *(each for each in parameters if isinstance(each, str))}
+    names = {*item.fixturenames, *_parameters(item)}
     costly = SYSTEM_FIXTURES + SERVERS if _is_system(item) else SERVERS
     if item.path.is_relative_to(CLI):
         costly += ("server",)
     return next(filter(names.__contains__, costly), None)
+
+
+def _parameters(item):
+    """Return those of a test's parameters that are strings."""
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return {each for each in values if isinstance(each, str)}
 
 
 def _is_system(item):
