@@ -28,6 +28,7 @@ TAKE_OVER_AFTER = 10.0
 
 # Pairs of a click total and its link's id.
 TotalsPage = list[tuple[int, int]]
+TotalsReceiver = Callable[[Sequence[tuple[int, int]]], None]
 
 
 class BatchSink(Protocol):
@@ -70,13 +71,23 @@ class ClickStore(Protocol):
         skipped if one with the same time and mark was imported before.
         """
 
-    def copy_totals(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
-        """Pass the totals that have changed since the last call to `receive`.
+    def totals_of(self, link_ids: Sequence[int]) -> dict[int, int]:
+        """Return the number of people's clicks of these links. One without any may be left out.
+
+        It takes a few thousand ids, and no lock that a writer holds for long.
+        """
+
+    def copy_totals(self, receive: TotalsReceiver, most: int | None = None) -> bool:
+        """Pass about `most` of the changed totals to `receive`, or all. Return whether more wait.
 
         Each item is a link's absolute total and its id, and `receive` gets at most `TOTALS_PAGE` at
-        a time. What a failed call left undone is part of the next one, whichever process makes it.
-        If several processes call at once, an older total can arrive after a newer one.
+        a time, in the order of the ids. The next call goes on where this one stopped or failed,
+        whichever process makes it. Every link gets its turn, and those that gained most may go
+        first. If several processes call at once, an older total can arrive after a newer one.
         """
+
+    def are_totals_copied(self) -> bool:
+        """Return whether `copy_totals` has passed on all that `totals_of` counts. It is cheap."""
 
     def forget_batches(self, before: float) -> None:
         """Allow the store to forget the ids of batches that it stored before this time.
