@@ -41,7 +41,7 @@ def traces(engine, storage):
     """Returns the names of the tables with a row about the erased link, even a hidden one."""
 
     def in_duckdb():
-        conditions = dict.fromkeys(("clicks", "summaries", "totals", "imported"), "link_id = 1")
+        conditions = dict.fromkeys(("clicks", "summaries", "counts", "imported"), "link_id = 1")
         conditions |= {"conversions": "link_id = 1", "utms": "utm_source LIKE 'secret%'"}
         conditions["referrers"] = "referrer LIKE 'secret%'"
         conditions["mirrored_links"] = "contains(labels, 'tag:secret')"

@@ -97,7 +97,7 @@ def accept_lost_clicks(settings: Settings, clock: Clock) -> None:
 def _stored_totals(file: "DuckDbFile") -> Iterator[list[tuple[int, int]]]:
     """Yield pages of `(clicks, link_id)` from DuckDB, in the order of the ids."""
     with file.transaction() as cursor:
-        cursor.execute("SELECT clicks, link_id FROM totals ORDER BY link_id")
+        cursor.execute("SELECT sum(clicks), link_id FROM counts GROUP BY link_id ORDER BY link_id")
         while page := cursor.fetchmany(TOTALS_PAGE):
             yield page
 

@@ -10,10 +10,8 @@ and `utms`. That halves the cost of storing it.
 The other tables are:
 
 - `summaries`: each link's daily counts, for the clicks that are past their retention.
-- `totals`: each link's total, and the round that last raised it. Every insert is a round, with the
-  next number.
-- `progress`: the last round that was stored, and the last whose totals the links database has.
-  It also has the last click's arrival number.
+- `totals`, `gains` and `copying`: links' totals, and how far they have been copied (see `totals`).
+- `progress`: the file's format, and the last click's arrival number.
 - `epochs` and `retention`: what tells whether a cursor of the feed is still valid (see `feed`).
 - `batches` and `imported`: the keys by which repeated batches and imported clicks are recognised.
 - `mirrored_links`, `erased_links`, `conversions` and `mirror_progress`: the mirror (see
@@ -93,6 +91,23 @@ DROP TABLE {table};
 ALTER TABLE widened RENAME TO {table};
 """
 
+# The totals of format 2 include the clicks in `fresh`, so those move on. A total that has not been
+# copied gets the last arrival number, and copying resumes just before that.
+_RESHAPE_TOTALS = f"""
+INSERT INTO sorted FROM fresh ORDER BY link_id, microsecond;
+DELETE FROM fresh;
+CREATE OR REPLACE TABLE totals AS
+    SELECT link_id, clicks, if(round > copied_round, arrival, 0) AS arrival
+    FROM totals, progress, numbered ORDER BY link_id;
+CREATE TABLE gains AS FROM totals LIMIT 0;
+CREATE VIEW counts AS FROM totals UNION ALL FROM gains
+    UNION ALL SELECT link_id, 1, arrival FROM fresh WHERE agent_id <> {BOT};
+CREATE TABLE copying AS
+    SELECT if(stored_round > copied_round, arrival - 1, arrival) AS copied_to,
+        copied_to AS pass_to, 0::BIGINT AS next_link, 0::BIGINT AS last_link
+    FROM progress, numbered;
+"""
+
 # The statements that lead to each later format.
 _UPGRADES = {
     3: f"""
@@ -101,8 +116,9 @@ _UPGRADES = {
     {_WIDEN.format(table="sorted")}
     {_WIDEN.format(table="fresh")}
     CREATE VIEW clicks AS FROM fresh UNION ALL FROM sorted;
+    {_RESHAPE_TOTALS}
     CREATE OR REPLACE TABLE progress AS
-        SELECT progress.*, arrival AS last_arrival FROM progress, numbered;
+        SELECT format, arrival AS last_arrival FROM progress, numbered;
     DROP TABLE numbered;
     CREATE TABLE epochs AS SELECT {NEW_EPOCH} AS epoch, 0::BIGINT AS first_arrival;
     CREATE TABLE retention AS SELECT 0::BIGINT AS summarised_to;

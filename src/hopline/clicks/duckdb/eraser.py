@@ -34,7 +34,7 @@ DELETE FROM imported WHERE link_id IS NULL AND microsecond IN (
 """
 
 # These tables hold nearly all of a large file, and storing clicks does not change them.
-_SETTLED_TABLES = ("sorted", "summaries")
+_SETTLED_TABLES = ("sorted", "summaries", "totals", "gains")
 
 
 class DuckDbEraser:
@@ -61,7 +61,7 @@ class DuckDbEraser:
             _register_swept(cursor, link_ids)
             if cursor.execute("FROM imported WHERE link_id IS NULL LIMIT 1").fetchall():
                 cursor.execute(_DELETE_UNATTRIBUTED_MARKS)
-            for table in ("fresh", "sorted", "summaries", "totals", "imported", "conversions"):
+            for table in (*_SETTLED_TABLES, "fresh", "imported", "conversions"):
                 cursor.execute(f"DELETE FROM {table} WHERE {_IS_SWEPT}")
             # A row without labels stays, because its version keeps an older row from returning.
             cursor.execute(f"DELETE FROM mirrored_links WHERE {_IS_SWEPT} AND labels <> ''")

@@ -27,9 +27,10 @@ from hopline.clicks.duckdb.database import (
     DuckDbFile,
     NameTable,
 )
+from hopline.clicks.duckdb.totals import TotalsCopier, add_gains, fold_gains, read_totals
 from hopline.clicks.models.batches import DictColumn, EnrichedBatch, UserAgent, Value
 from hopline.clicks.models.reports import SUMMARY_TIME
-from hopline.clicks.ports import pages_of_totals
+from hopline.clicks.ports import TotalsReceiver
 from hopline.core.clock import DAY, MICROSECONDS, Clock
 
 # How many clicks move from `fresh` to `sorted` at a time.
@@ -40,21 +41,10 @@ MAX_CACHED_ERASED = 100_000
 _OFFERED = f"SELECT * EXCLUDE (time), (time * {MICROSECONDS})::BIGINT AS microsecond FROM offered"
 _NOT_IMPORTED = f"FROM ({_OFFERED}) ANTI JOIN imported USING (microsecond, mark)"
 
-_ADD = f"""
+_ADD = """
 INSERT INTO fresh BY NAME
-    SELECT *, {{last_arrival}} + row_number() OVER () AS arrival FROM ({{clicks}});
-UPDATE progress SET stored_round = stored_round + 1, last_arrival = {{last_arrival}} + {{offered}};
-MERGE INTO totals
-USING (
-    SELECT link_id, count(*) AS clicks, (SELECT stored_round FROM progress) AS round
-    FROM ({{clicks}}) WHERE agent_id <> {BOT} GROUP BY link_id
-) AS added ON totals.link_id = added.link_id
-WHEN MATCHED THEN UPDATE SET clicks = totals.clicks + added.clicks, round = added.round
-WHEN NOT MATCHED THEN INSERT BY NAME;
-"""
-
-_CHANGED = """
-SELECT clicks, link_id FROM totals WHERE round > ? AND link_id > ? ORDER BY link_id LIMIT ?
+    SELECT *, {last_arrival} + row_number() OVER () AS arrival FROM ({clicks});
+UPDATE progress SET last_arrival = {last_arrival} + {offered};
 """
 
 _SORT_RUN = """
@@ -81,8 +71,8 @@ DELETE FROM sorted WHERE microsecond < {{end}};
 class DuckDbClickStore:
     """Implements `ClickStore` on DuckDB.
 
-    One transaction stores the clicks, their batches' ids and the links' totals. A batch whose id is
-    already there is skipped.
+    One transaction stores the clicks and their batches' ids. A batch whose id is already there is
+    skipped.
     """
 
     def __init__(self, file: DuckDbFile, clock: Clock, run_length: int = RUN_LENGTH) -> None:
@@ -96,8 +86,7 @@ class DuckDbClickStore:
         self._adding = threading.Lock()
         # Moving and deleting have their own lock, so that clicks can be added meanwhile.
         self._moving = threading.Lock()
-        # Without this lock, an older total could overtake a newer one.
-        self._copying = threading.Lock()
+        self._copier = TotalsCopier(file, self.writing)
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
         with self.writing() as cursor:
@@ -130,6 +119,7 @@ class DuckDbClickStore:
             [(last,)] = cursor.execute("SELECT last_arrival FROM progress").fetchall()
             cursor.execute(f"INSERT INTO epochs VALUES ({NEW_EPOCH}, ?)", [last + 1])
             self._last_arrival = last
+        self._copier.note_new_clicks()
         cursor.execute(
             _ADD.format(
                 clicks=clicks, last_arrival=f"{self._last_arrival}::BIGINT", offered=offered
@@ -152,36 +142,25 @@ class DuckDbClickStore:
         cursor.execute("SELECT link_id FROM erased_links SEMI JOIN clicked USING (link_id)")
         return {link_id for (link_id,) in cursor.fetchall()}
 
-    def copy_totals(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
-        with self._copying:
-            with self._file.transaction() as cursor:
-                progress = cursor.sql("SELECT stored_round, copied_round FROM progress")
-                [(stored, copied)] = progress.fetchall()
-            if stored == copied:
-                return
-            for page in pages_of_totals(partial(self._changed_totals, copied)):
-                receive(page)
-            with self.writing() as cursor:
-                cursor.execute("UPDATE progress SET copied_round = ?", [stored])
-
-    def _changed_totals(self, copied: int, after: int, limit: int) -> list[tuple[int, int]]:
-        """Read one page of the totals that have changed since the round `copied`.
-
-        Each page is its own transaction. A snapshot that stayed open for a slow receiver would make
-        DuckDB keep all later changes in memory.
-        """
+    def totals_of(self, link_ids: Sequence[int]) -> dict[int, int]:
         with self._file.transaction() as cursor:
-            return cursor.execute(_CHANGED, [copied, after, limit]).fetchall()
+            return {link_id: clicks for clicks, link_id in read_totals(cursor, link_ids)}
+
+    def copy_totals(self, receive: TotalsReceiver, most: int | None = None) -> bool:
+        return self._copier.copy(receive, most)
+
+    def are_totals_copied(self) -> bool:
+        return self._copier.is_copied()
 
     @contextmanager
     def holding_totals(self) -> Iterator[None]:
         """Keep totals from being written to the links database. Clicks are still stored."""
-        with self._copying:
+        with self._copier.lock:
             yield
 
     @contextmanager
     def holding_moves(self) -> Iterator[None]:
-        """Keep `sorted` and `summaries` as they are. Clicks are still stored."""
+        """Keep `sorted`, `summaries`, `totals` and `gains` as they are. Clicks are still stored."""
         with self._moving:
             yield
 
@@ -204,7 +183,8 @@ class DuckDbClickStore:
         with self._moving, self._file.transaction() as cursor:
             cursor.execute("SELECT rowid FROM fresh LIMIT 1 OFFSET ?", [self._run_length - 1])
             if (last := cursor.fetchone()) is None:
-                return False
+                return fold_gains(cursor)
+            add_gains(cursor, f"rowid <= {last[0]}")
             cursor.execute(_SORT_RUN.format(last=last[0]))
         return True
 
@@ -225,6 +205,7 @@ class DuckDbClickStore:
             if oldest is None or (day := oldest // MICROSECONDS // DAY * DAY) + DAY > before:
                 return False
             at, end = (day + SUMMARY_TIME) * MICROSECONDS, (day + DAY) * MICROSECONDS
+            add_gains(cursor, f"microsecond < {end}")
             cursor.execute(_SUMMARISE.format(at=at, end=end))
         return True
 
@@ -336,7 +317,7 @@ class DuckDbSnapshots:
     def seal(self) -> int:
         """Flush the write-ahead log into the file, and return the sum of all links' totals."""
         with self._file.transaction() as cursor:
-            [(clicks,)] = cursor.execute("SELECT coalesce(sum(clicks), 0) FROM totals").fetchall()
+            [(clicks,)] = cursor.execute("SELECT coalesce(sum(clicks), 0) FROM counts").fetchall()
         with self._file.transaction() as cursor:
             cursor.execute("CHECKPOINT")
         return int(clicks)
