@@ -6,9 +6,12 @@ from urllib.parse import quote
 
 import pytest
 
+from fuzz.wire import Wire
 from hopline.changefeed.store import ChangeFeed
+from hopline.clicks.models.batches import Batch
 from hopline.ops.doctor import examine
 from tests.support.processes import KEY
+from tests.support.visitors import Visitor
 from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.anyio
@@ -134,6 +137,23 @@ async def test_raw_utf8_in_a_request_is_read_as_a_browser_would_send_it(edge, by
                 return [line.split()[1] for line in answers if line.startswith("Location")]
 
     assert await asyncio.to_thread(locations) == [f"{E}/zh", f"{E}/abc?q=%E4%B8%AD"]
+
+
+async def test_a_host_in_raw_utf8_finds_its_domain(api, edge):
+    await api.post("/domains", json={"host": "短.cn"})
+    await edge.create("a", f"{E}/zh", domain="短.cn")
+    with Visitor(edge.port) as visitor:
+        visitor.send("GET /a HTTP/1.1\r\nAccept-Language: zh\r\nHost: 短.cn:443\r\n\r\n".encode())
+        assert (await asyncio.to_thread(visitor.read)).location == f"{E}/zh"
+
+
+@pytest.mark.parametrize("cut", [6, 17, 30])
+async def test_raw_utf8_in_a_header_before_the_host_is_recorded_as_it_came(edge, cut):
+    await edge.create()
+    data = "GET /a HTTP/1.1\r\nUser-Agent: 微信\r\nHost: sho.rt\r\n\r\n".encode()
+    await Wire(edge.parts.server_state, "192.0.2.1").exchange([data[:cut], data[cut:]])
+    assert await edge.recorded() == 1
+    assert Batch.decode(edge.batches[0]).user_agents.values == ["微信".encode()]
 
 
 async def test_a_new_code_purges_the_link_that_answered_its_path(edge, sqlite):

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from functools import cached_property
 from urllib.parse import quote_from_bytes
 
 import httptools
@@ -24,7 +25,8 @@ _BAD_HOST = plain_text(400, "The request needs one Host header.")
 _BODY_TOO_LARGE = plain_text(413, f"The request's body is over {MAX_BODY_BYTES} bytes.")
 _HEAD_TOO_LARGE = plain_text(431, f"The request's head is over {MAX_HEAD_BYTES} bytes.")
 _COMMA = ord(",")
-_NOT_ASCII = re.compile(rb"([\x80-\xff]+)")
+# Bytes beyond ASCII; or whole lines of ASCII; or the start of such a line.
+_PIECE = re.compile(rb"[\x80-\xff]+|[\x00-\x7f]*\n|[\x00-\x7f]+")
 # These bound the memory of `HeaderNames`, since clients choose the names.
 _MAX_SPELLINGS = 1024
 _MAX_SPELLING_BYTES = 64
@@ -76,11 +78,16 @@ class RequestParser:
         self._from_proxy = from_proxy
         self._target = bytearray()
         self.on_url = self._target.extend
-        self._llhttp = httptools.HttpRequestParser(self)
+        self._is_past_request_line = False
         self._size = 0  # bytes of the current request so far
         self._headers: dict[str, bytes] = {}
         self._request: Request | None = None  # set once the head is complete
         self._has_ended = False  # no further request will be read
+
+    @cached_property
+    def _llhttp(self) -> httptools.HttpRequestParser:
+        """The parser proper. Most connections that the compiled path serves never need one."""
+        return httptools.HttpRequestParser(self)
 
     @property
     def is_mid_request(self) -> bool:
@@ -105,10 +112,11 @@ class RequestParser:
             return b""
         self._size += len(data)
         try:
-            if data.isascii():
-                self._llhttp.feed_data(data)
+            if data.isascii() and data.endswith(b"\n"):
+                self._feed_piece(data)
             else:
-                self._feed_with_raw_bytes(data)
+                for piece in _PIECE.findall(data):
+                    self._feed_piece(piece)
         except httptools.HttpParserUpgrade:
             self._decline_upgrade()
         except httptools.HttpParserCallbackError as error:
@@ -128,7 +136,7 @@ class RequestParser:
     def release(self) -> None:
         """Stop, and break the reference cycle with llhttp, which would wait for the collector."""
         self.end()
-        del self._llhttp
+        vars(self).pop("_llhttp", None)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         try:
@@ -144,6 +152,8 @@ class RequestParser:
         # A comma means that Host was repeated or is missing. Only HTTP/1.0 may leave it out.
         if _COMMA in headers.get("host", b",") and ("host" in headers or self._is_http_1_1()):
             raise _RefusedError(_BAD_HOST)
+        if not headers.get("host", b"").isascii():  # a name as typed, such as a Chinese one
+            headers["host"] = quote_from_bytes(headers["host"], safe=":").encode()
         if "content-length" in headers or "expect" in headers:
             self._expect_body(headers)
         # A fresh dict takes any trailers, so that they cannot pass for headers.
@@ -168,20 +178,22 @@ class RequestParser:
         self._queue.append(self._request)
         self._request = None
         self._target.clear()
+        self._is_past_request_line = False
         self._size = 0
         if self._headers:
             self._headers = {}
 
-    def _feed_with_raw_bytes(self, data: bytes) -> None:
-        """Percent-encode what is not ASCII in a request's target, as a browser would have done.
+    def _feed_piece(self, piece: bytes) -> None:
+        """Parse a match of `_PIECE`, and percent-encode it if it is raw bytes of a target.
 
-        llhttp refuses such bytes, and curl and some apps send them. It does not tell where the
-        request line ends, so this also encodes the first header that the edge reads: `Host`.
+        llhttp refuses a target that is not ASCII, which curl and some apps send. It does not tell
+        where the request line ends, so that is noted here.
         """
-        for piece in _NOT_ASCII.split(data):
-            is_in_target = self._target and not (self._headers or self._request)
-            is_raw = is_in_target and not piece.isascii()
-            self._llhttp.feed_data(quote_from_bytes(piece).encode() if is_raw else piece)
+        if self._target and not self._is_past_request_line and not piece.isascii():
+            piece = quote_from_bytes(piece).encode()
+        self._llhttp.feed_data(piece)
+        if self._target and piece.endswith(b"\n"):
+            self._is_past_request_line = True
 
     def _room(self) -> int:
         """Return how many more bytes the current request may have."""
