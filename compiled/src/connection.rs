@@ -12,28 +12,53 @@ use crate::request::END_OF_HEAD;
 /// A function of Python's, and the arguments to call it with.
 type Call<'py> = (Bound<'py, PyAny>, Bound<'py, PyTuple>);
 
+/// What is known of the transport's socket.
+///
+/// Asking for it costs as much as half a redirect, and many connections bring only one request. So
+/// the first response goes through the transport.
+enum Socket {
+    NotNeededYet,
+    Needed,
+    /// A transport in memory has none.
+    Known(Option<RawFd>),
+}
+
 /// What is known of a connection while it is open.
 struct Open {
     transport: Py<PyAny>,
-    /// The transport's socket, if it has one.
-    socket: Option<RawFd>,
+    socket: Socket,
     /// Whether both the outbox and the transport are known to hold no bytes for this connection.
     /// A response must not overtake those.
     is_flushed: bool,
     peer: Peer,
-    /// Python's own `data_received`.
-    pass_on_bytes: Py<PyAny>,
-    /// Takes the target and the headers of a visit that has been parsed here.
-    pass_on_visit: Py<PyAny>,
+    /// Python's `HttpProtocol`.
+    protocol: Py<PyAny>,
 }
 
 impl Open {
+    /// Returns the transport's socket, from the second call on.
+    fn socket(&mut self, py: Python) -> PyResult<Option<RawFd>> {
+        match self.socket {
+            Socket::Known(socket) => Ok(socket),
+            Socket::NotNeededYet => {
+                self.socket = Socket::Needed;
+                Ok(None)
+            }
+            Socket::Needed => {
+                let socket = self.protocol.call_method0(py, "socket_number")?.extract(py)?;
+                self.socket = Socket::Known(socket);
+                Ok(socket)
+            }
+        }
+    }
+
     /// Sends what the socket takes at once, and returns the rest, which the transport must send.
     ///
     /// Going through the transport every time would add 3% to the cost of a redirect. After an
     /// error nothing has been sent, so the transport meets the error too and deals with it.
     fn send<'a>(&mut self, py: Python, response: &'a [u8]) -> PyResult<&'a [u8]> {
-        let Some(socket) = self.socket else {
+        let Some(socket) = self.socket(py)? else {
+            self.is_flushed = false;
             return Ok(response);
         };
         if !self.is_flushed {
@@ -79,16 +104,14 @@ impl FastConnection {
 
     fn connection_made(
         &mut self,
+        protocol: Py<PyAny>,
         transport: Py<PyAny>,
-        socket: Option<RawFd>,
         address: Py<PyBytes>,
         is_proxy: bool,
-        pass_on_bytes: Py<PyAny>,
-        pass_on_visit: Py<PyAny>,
     ) {
         let peer = Peer { address, is_proxy, has_forwarded: false };
-        self.open =
-            Some(Open { transport, socket, is_flushed: true, peer, pass_on_bytes, pass_on_visit });
+        let socket = Socket::NotNeededYet;
+        self.open = Some(Open { transport, socket, is_flushed: true, peer, protocol });
         self.is_active = true;
     }
 
@@ -147,16 +170,18 @@ impl FastConnection {
                 calls.push((write, (PyBytes::new(py, unsent),).into_pyobject(py)?));
             }
         }
-        let (function, arguments) = match rest {
+        let (method, arguments) = match rest {
             Rest::Nothing => return Ok(calls),
+            Rest::End => (intern!(py, "close"), PyTuple::empty(py)),
             Rest::Visit(visit) => {
-                (&open.pass_on_visit, (visit.target, visit.headers(py)?).into_pyobject(py)?)
+                let fields = (visit.target, visit.headers(py)?, visit.keep_alive);
+                (intern!(py, "receive_visit"), fields.into_pyobject(py)?)
             }
             Rest::Bytes(bytes) => {
-                (&open.pass_on_bytes, (PyBytes::new(py, bytes),).into_pyobject(py)?)
+                (intern!(py, "receive"), (PyBytes::new(py, bytes),).into_pyobject(py)?)
             }
         };
-        calls.push((function.bind(py).clone(), arguments));
+        calls.push((open.protocol.bind(py).getattr(method)?, arguments));
         (self.is_active, open.is_flushed) = (false, false);
         self.last_read_ended_a_head = data.ends_with(END_OF_HEAD);
         Ok(calls)

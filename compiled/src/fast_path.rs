@@ -39,6 +39,8 @@ const MAX_ANSWERS_IN_A_READ: usize = 32;
 /// The end of a read, from the first request that was not answered.
 pub enum Rest<'a> {
     Nothing,
+    /// Nothing, and the last response must be followed by closing the connection.
+    End,
     /// One ordinary visit, which Python need not parse again.
     Visit(Visit<'a>),
     Bytes(&'a [u8]),
@@ -65,8 +67,9 @@ pub struct FastPath {
     parts: Parts,
     parser: VisitParser,
     heads: Vec<Head>,
-    /// These two only save an allocation for each visit.
+    /// These three only save an allocation for each visit.
     responses: Vec<u8>,
+    address: Vec<u8>,
     utm_parameters: Vec<u8>,
     time_spent: Duration,
 }
@@ -88,6 +91,7 @@ impl FastPath {
                 .map(|(status, bytes)| Head { status, bytes, sent: 0 })
                 .collect(),
             responses: Vec::new(),
+            address: Vec::new(),
             utm_parameters: Vec::new(),
             time_spent: Duration::ZERO,
         }
@@ -129,7 +133,8 @@ impl FastPath {
             }
             self.time_spent += began.elapsed();
             if after.is_empty() {
-                return Ok((&self.responses, Rest::Nothing));
+                let rest = if visit.keep_alive { Rest::Nothing } else { Rest::End };
+                return Ok((&self.responses, rest));
             }
             data = after;
         }
@@ -154,7 +159,10 @@ impl FastPath {
         };
 
         let query = if link.forwards_query { visit.query } else { b"" };
-        let tail = parts.server.getattr(py, intern!(py, "keep_alive_tail"))?;
+        let tail = match visit.keep_alive {
+            true => parts.server.getattr(py, intern!(py, "keep_alive_tail"))?,
+            false => parts.server.getattr(py, intern!(py, "close_tail"))?,
+        };
         self.responses.extend(&head.bytes);
         append_target(&mut self.responses, link.target(), query);
         self.responses.extend(tail.extract::<&[u8]>(py)?);
@@ -162,10 +170,11 @@ impl FastPath {
         let link_id = link.link_id;
         drop(links);
         parts.links.borrow_mut(py).touch(number);
+        parts.copy_address(py, visit, peer, &mut self.address)?;
         let click = Click {
             time: now,
             link_id,
-            address: &parts.address_of(py, visit, peer)?,
+            address: &self.address,
             user_agent: visit.user_agent.unwrap_or_default(),
             referrer: visit.referrer.unwrap_or_default(),
             country: visit.country.filter(|_| peer.is_proxy).unwrap_or_default(),
@@ -221,17 +230,26 @@ impl Parts {
         copy.pop();
     }
 
-    /// Returns the visitor's packed IP address.
-    fn address_of(&self, py: Python, visit: &Visit, peer: &mut Peer) -> PyResult<Vec<u8>> {
-        let Some(hops) = visit.forwarded_for.filter(|_| peer.is_proxy) else {
-            return Ok(peer.address.as_bytes(py).into());
-        };
-        if let Some(address) = single_ipv4(hops).filter(|_| peer.has_forwarded) {
-            return Ok(address.octets().into());
+    /// Replaces `copy` with the visitor's packed IP address.
+    fn copy_address(
+        &self,
+        py: Python,
+        visit: &Visit,
+        peer: &mut Peer,
+        copy: &mut Vec<u8>,
+    ) -> PyResult<()> {
+        copy.clear();
+        let hops = visit.forwarded_for.filter(|_| peer.is_proxy);
+        if let Some(address) = hops.filter(|_| peer.has_forwarded).and_then(single_ipv4) {
+            copy.extend(address.octets());
+        } else if let Some(hops) = hops {
+            let address = self.client_address.call1(py, (&peer.address, PyBytes::new(py, hops)))?;
+            peer.has_forwarded = !hops.is_empty();
+            copy.extend(address.extract::<&[u8]>(py)?);
+        } else {
+            copy.extend(peer.address.as_bytes(py));
         }
-        let address = self.client_address.call1(py, (&peer.address, PyBytes::new(py, hops)))?;
-        peer.has_forwarded = !hops.is_empty();
-        Ok(address.extract::<&[u8]>(py)?.into())
+        Ok(())
     }
 }
 

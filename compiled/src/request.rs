@@ -3,6 +3,7 @@
 //! Two HTTP parsers differ at the margins of the standard. So whatever is unusual is left to
 //! Python's, even if it is valid.
 
+use hashbrown::HashMap;
 use memchr::memmem;
 use pyo3::types::{PyBytes, PyDict};
 use pyo3::{intern, prelude::*};
@@ -10,8 +11,10 @@ use pyo3::{intern, prelude::*};
 pub const END_OF_HEAD: &[u8] = b"\r\n\r\n";
 /// A request with more headers than this is left to Python.
 const MAX_HEADERS: usize = 48;
+/// So is one with a header whose name is longer than this.
+const MAX_NAME_BYTES: usize = 64;
 
-/// A whole `GET` over HTTP/1.1, without a body, after which the connection stays open.
+/// A whole `GET` without a body.
 ///
 /// A header that was not sent is `None`.
 #[derive(Default)]
@@ -19,6 +22,8 @@ pub struct Visit<'a> {
     pub target: &'a str,
     pub path: &'a [u8],
     pub query: &'a [u8],
+    /// Whether the connection stays open after the response.
+    pub keep_alive: bool,
     pub host: Option<&'a [u8]>,
     pub user_agent: Option<&'a [u8]>,
     pub referrer: Option<&'a [u8]>,
@@ -66,8 +71,9 @@ enum Meaning {
 
 pub struct VisitParser {
     max_bytes: usize,
-    /// By the header's name. Those that are not listed are ignored.
-    meanings: Vec<(Vec<u8>, Meaning)>,
+    end_of_head: Box<memmem::Finder<'static>>,
+    /// By the header's name in lower case. Those that are not listed are ignored.
+    meanings: HashMap<Vec<u8>, Meaning>,
 }
 
 impl VisitParser {
@@ -85,14 +91,15 @@ impl VisitParser {
             _ => Meaning::NeedsPython,
         };
         let meanings = heeded.into_iter().map(|(name, key)| (name, meaning_of(&key))).collect();
-        Self { max_bytes, meanings }
+        Self { max_bytes, end_of_head: Box::new(memmem::Finder::new(END_OF_HEAD)), meanings }
     }
 
     /// Returns the visit with which the data starts, if it does, and the bytes after it.
     pub fn parse_first<'a>(&self, data: &'a [u8]) -> Option<(Visit<'a>, &'a [u8])> {
-        let end = memmem::find(&data[..data.len().min(self.max_bytes)], END_OF_HEAD)?;
+        let end = self.end_of_head.find(&data[..data.len().min(self.max_bytes)])?;
         let (head, after) = data.split_at(end + END_OF_HEAD.len());
-        Some((self.parse(head)?, after))
+        let visit = self.parse(head)?;
+        (visit.keep_alive || after.is_empty()).then_some((visit, after))
     }
 
     /// Returns the visit, if the data is exactly one.
@@ -104,14 +111,19 @@ impl VisitParser {
         let mut request = httparse::Request::new(&mut []);
         let parsed = request.parse_with_uninit_headers(data, &mut headers).ok()?;
         let target = request.path.filter(|target| !target.contains('#'))?;
-        if parsed != httparse::Status::Complete(data.len()) || request.version != Some(1) {
+        if parsed != httparse::Status::Complete(data.len()) {
             return None;
         }
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let (path, query) = (path.as_bytes(), query.as_bytes());
         let mut visit = Visit { target, path, query, ..Visit::default() };
+        let mut connection = None;
+        let mut buffer = [0; MAX_NAME_BYTES];
         for header in request.headers.iter() {
-            let field = match self.meaning_of(header.name.as_bytes()) {
+            let name = buffer.get_mut(..header.name.len())?;
+            name.copy_from_slice(header.name.as_bytes());
+            name.make_ascii_lowercase();
+            let field = match self.meanings.get(&*name) {
                 Some(Meaning::Host) => &mut visit.host,
                 Some(Meaning::UserAgent) => &mut visit.user_agent,
                 Some(Meaning::Referrer) => &mut visit.referrer,
@@ -122,10 +134,8 @@ impl VisitParser {
                     visit.cdn = Some(header.value);
                     continue;
                 }
-                Some(Meaning::Connection) if header.value.eq_ignore_ascii_case(b"keep-alive") => {
-                    continue;
-                }
-                Some(Meaning::Connection | Meaning::NeedsPython) => return None,
+                Some(Meaning::Connection) => &mut connection,
+                Some(Meaning::NeedsPython) => return None,
                 None => continue,
             };
             let is_repeated = field.replace(header.value).is_some();
@@ -133,13 +143,14 @@ impl VisitParser {
                 return None;
             }
         }
-        // Python refuses a request without a host, or with a list of them.
+        visit.keep_alive = match connection {
+            None => request.version == Some(1),
+            Some(b"keep-alive" | b"Keep-Alive") => true,
+            Some(b"close" | b"Close") => false,
+            Some(_) => return None,
+        };
+        // Python refuses a list of hosts, and decides about a request without one.
         visit.host.is_some_and(|host| !host.contains(&b',')).then_some(visit)
-    }
-
-    fn meaning_of(&self, name: &[u8]) -> Option<Meaning> {
-        let found = self.meanings.iter().find(|(each, _)| each.eq_ignore_ascii_case(name));
-        found.map(|(_, meaning)| *meaning)
     }
 }
 

@@ -18,7 +18,7 @@ from hopline.wiring.edge import read_port
 from tests.support.compiled import require_compiled_path
 from tests.support.edge import TARGET
 from tests.support.visitors import Visitor, request
-from tests.support.waiting import soon
+from tests.support.waiting import PATIENCE, soon
 
 CODES = [*LINKS, "shop/tea", "A", "a/", "a+", "%61", "unknown", "", "-/health", '"<>\\^`{|}']
 QUERIES = [
@@ -35,6 +35,7 @@ QUERIES = [
 USUAL_HEADERS = [
     "Connection: keep-alive",
     "connection:Keep-Alive",
+    "Connection: close",
     "Accept: */*",
     "User-Agent: Mozilla/5.0 (iPhone) MicroMessenger/8.0",
     "user-agent: Twitterbot/1.0",
@@ -52,7 +53,8 @@ USUAL_HEADERS = [
     "CDN-Loop: cloudflare",
 ]
 ODD_HEADERS = [
-    *("Connection: close", "Connection: keep-alive, close", "Proxy-Connection: close"),
+    *("Connection: CLOSE", "Connection: keep-alive, close", "Connection:", f"{'N' * 65}: b"),
+    *("Connection: Close", "Proxy-Connection: close"),
     *("Connection: upgrade\r\nUpgrade: h2c", "Content-Length: 0", "Content-Length: 5"),
     *("Transfer-Encoding: chunked", "Expect: 100-continue", "Sec-Purpose: prefetch"),
     *("Host: sho.rt", "Referer: https://t.example/ ", "Referer:\thttps://t.example/", "A b: c"),
@@ -211,6 +213,21 @@ async def test_the_modules_answers_keep_a_connection_open_until_the_edge_drains(
     assert state.batcher.meter.compiled == 3
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize("ending", ["1.1\r\nConnection: close", "1.0\r\nConnection: close", "1.0"])
+async def test_the_module_answers_a_visit_that_closes_its_connection(edge, ending):
+    await edge.create()
+    await edge.visit(host="sho.rt")
+    reader, writer = await asyncio.open_connection("127.0.0.1", edge.port)
+    with closing(writer):
+        writer.write(f"GET /a HTTP/{ending}\r\nHost: sho.rt\r\n\r\n".encode())
+        answer = (await asyncio.wait_for(reader.read(), PATIENCE)).decode()
+    assert TARGET in answer
+    assert answer.endswith("Connection: close\r\n\r\n")
+    read_port(edge.parts.server_state)
+    assert (edge.parts.server_state.batcher.meter.compiled, await edge.recorded()) == (1, 2)
+
+
 @pytest.fixture
 def click_file(tmp_path, monkeypatch):
     """The click file of the `edge` fixture, which a test must name after this one."""
@@ -227,10 +244,9 @@ async def test_the_clicks_that_a_kill_leaves_are_those_that_would_have_been_spoo
     click_file, edge, tmp_path
 ):
     await edge.create(url=f"{TARGET}?utm_medium=own", forward_query=True)
-    # Python percent-encodes these bytes, which makes the header three times as long.
-    swollen = b"GET /a HTTP/1.1\r\nUser-Agent: %b\r\nHost: a\r\n\r\n" % (b"\xff" * 30_000)
+    longest = b"GET /a HTTP/1.1\r\nUser-Agent: %b\r\nHost: a\r\n\r\n" % (b"\xff" * 30_000)
     with Visitor(edge.port) as visitor:
-        await asyncio.to_thread(visitor.send, swollen)
+        await asyncio.to_thread(visitor.send, longest)
         assert (await asyncio.to_thread(visitor.read)).status == 302
     await edge.visit()
     headers = {"user_agent": "u" * 600, "referer": "https://t.example/", "accept_language": "de"}

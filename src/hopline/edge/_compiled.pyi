@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from hopline.cache.models import CachedLink
 from hopline.edge.compiled import EdgeParts
+from hopline.edge.http.protocol import HttpProtocol
 from hopline.links.models import LinkKey
 
 ENTRY_OVERHEAD: int
@@ -47,13 +48,7 @@ class FastPath:
 class FastConnection:
     def __init__(self, fast_path: FastPath, outbox: Mapping[Transport, bytes]) -> None: ...
     def connection_made(
-        self,
-        transport: Transport,
-        socket: int | None,
-        address: bytes,
-        is_proxy: bool,
-        pass_on_bytes: Callable[[bytes], None],
-        pass_on_visit: Callable[[str, dict[str, bytes]], None],
+        self, protocol: HttpProtocol, transport: Transport, address: bytes, is_proxy: bool
     ) -> None: ...
     def connection_lost(self) -> None: ...
     def data_received(self, data: bytes) -> None: ...

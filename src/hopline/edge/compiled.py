@@ -102,7 +102,7 @@ class EdgeParts:
     links: LinkTable
     clicks: ClickColumns
     seal: Callable[[], None]  # called when the batch in `clicks` is full
-    server: ServerState  # for `draining` and `keep_alive_tail`
+    server: ServerState  # for `draining`, `keep_alive_tail` and `close_tail`
     blocklist: BlocklistCache  # for `stamp`
     domain_ids: dict[bytes | None, int]  # by the Host headers that Python has seen
     cdn_until: Mapping[int, float]  # the hot links whose redirects need other headers

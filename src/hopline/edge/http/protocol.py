@@ -124,7 +124,7 @@ class HttpProtocol(asyncio.Protocol):
         self._reading_seconds = 0
         self._fast = state.new_fast_connection() if state.new_fast_connection else None
         # The event loop looks this method up once, before it calls `connection_made`.
-        self.data_received = self._fast.data_received if self._fast else self._receive  # type: ignore[method-assign]
+        self.data_received = self._fast.data_received if self._fast else self.receive  # type: ignore[method-assign]
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -134,11 +134,7 @@ class HttpProtocol(asyncio.Protocol):
         self._from_proxy = from_proxy = state.proxies.contain(peer)
         self._parser = RequestParser(self._queue, state.header_names, peer, from_proxy)
         if self._fast:
-            socket = transport.get_extra_info("socket")
-            receivers = self._receive, self._receive_visit
-            self._fast.connection_made(
-                self._transport, socket and socket.fileno(), peer, from_proxy, *receivers
-            )
+            self._fast.connection_made(self, self._transport, peer, from_proxy)
         if len(state.connections) < state.max_connections:
             state.connections.add(self)
         else:
@@ -155,7 +151,13 @@ class HttpProtocol(asyncio.Protocol):
         if self._fast:
             self._fast.connection_lost()
 
-    def _receive(self, data: bytes) -> None:
+    def socket_number(self) -> int | None:
+        """Return the socket's file descriptor, to which the compiled path writes by itself."""
+        socket = self._transport.get_extra_info("socket")
+        return socket.fileno() if socket else None
+
+    def receive(self, data: bytes) -> None:
+        """Take bytes from the client, to be parsed in the next batch."""
         # This runs between two system calls, with cold CPU caches, so it does as little as it can.
         self._unread += data
         batcher = self._batcher
@@ -166,9 +168,10 @@ class HttpProtocol(asyncio.Protocol):
             self._reading_is_paused = True
             self._transport.pause_reading()
 
-    def _receive_visit(self, target: str, headers: dict[str, bytes]) -> None:
-        """Take a `GET` that the compiled path has parsed, after which the connection stays open."""
-        self._queue.append(Request(b"GET", target, headers, self._peer, self._from_proxy, True))
+    def receive_visit(self, target: str, headers: dict[str, bytes], keep_alive: bool) -> None:
+        """Take a `GET` that the compiled path has parsed."""
+        request = Request(b"GET", target, headers, self._peer, self._from_proxy, keep_alive)
+        self._queue.append(request)
         self._schedule_processing()
 
     def eof_received(self) -> bool:
@@ -201,7 +204,7 @@ class HttpProtocol(asyncio.Protocol):
     def close_if_idle(self) -> None:
         """Close the connection, unless a request is arriving or being answered."""
         if not (self._unread or self._is_busy() or self._parser.is_mid_request):
-            self._close()
+            self.close()
 
     def abort(self) -> None:
         """Close the connection at once, and discard whatever has not been sent."""
@@ -260,7 +263,7 @@ class HttpProtocol(asyncio.Protocol):
         batcher = self._batcher
         if not request.keep_alive or state.draining:
             self._write_now(response.head + state.close_tail + body)
-            self._close()
+            self.close()
         elif self._queue or self._unread or self._at_eof or self._transport in batcher.outbox:
             # Pipelined answers go out at once, so that back-pressure is felt before the next.
             self._write_now(response.head + state.keep_alive_tail + body)
@@ -288,7 +291,7 @@ class HttpProtocol(asyncio.Protocol):
                 self._schedule_processing()
         elif self._at_eof:
             if not self._is_busy():
-                self._close()
+                self.close()
         elif self._reading_is_paused and not self._transport.is_closing():
             self._reading_is_paused = False
             self._transport.resume_reading()
@@ -296,7 +299,8 @@ class HttpProtocol(asyncio.Protocol):
     def _is_busy(self) -> bool:
         return bool(self._queue) or self._current is not None
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """Close the connection, once the responses that have been given are sent."""
         if not self._finished:
             self._write_now(b"")
         self._finish()
