@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from rbloom import Bloom
-from xxhash import xxh3_128_intdigest
 
 from hopline.cache.store import RedirectSource
 from hopline.core.concurrency import DeadlineReader
@@ -25,16 +24,12 @@ COUNT_DEADLINE = 600.0  # seconds
 RETRY_AFTER = 1.0  # seconds
 
 
-def _hash(key: LinkKey) -> int:
-    # rbloom wants a signed number of 128 bits.
-    return xxh3_128_intdigest(key[1].encode(), key[0]) >> 1
-
-
 class CodeBloomFilter:
     """Tells that a key certainly has no link, or that it may have one.
 
     It never rules out a key that was stored when it was built, or that was added since. It is built
-    in the background, and again whenever it is full.
+    in the background, and again whenever it is full. It uses Python's own hash, which differs
+    between processes, so a scanner cannot work out which unknown codes would pass.
     """
 
     def __init__(self, source: RedirectSource) -> None:
@@ -81,7 +76,7 @@ class CodeBloomFilter:
         count = await self._reader.read_in_thread(self._source.count_keys, COUNT_DEADLINE)
         capacity = max(MIN_CAPACITY, int(count * ROOM_TO_GROW))
         # From here on `add` also fills the new filter, so it gets the keys that the scan misses.
-        self._building = bloom = Bloom(capacity, FALSE_POSITIVE_RATE, _hash)
+        self._building = bloom = Bloom(capacity, FALSE_POSITIVE_RATE)
         self._room = capacity - count
         self._needs_building.clear()
         last = None
