@@ -1,26 +1,21 @@
 """Works out which link or page a request on the public port asks for."""
 
-import logging
-from functools import partial
 from urllib.parse import unquote
 
-from hopline.cache.models import CachedLink, Miss
+from hopline.cache.models import CachedLink
 from hopline.cache.service import DomainCache, LinkCache
 from hopline.core.clock import Clock
 from hopline.core.probes import HEALTH_PATH, READY_PATH
-from hopline.domains.models import DomainRegistry
 from hopline.edge.cache_misses import CacheMissResolver
 from hopline.edge.files import domain_file
 from hopline.edge.handlers.links import LinkHandler
+from hopline.edge.handlers.not_found import NotFoundHandler
 from hopline.edge.handlers.reports import AbuseReportHandler
-from hopline.edge.http.messages import FAILED, Reply, Request, Response, plain_text
+from hopline.edge.http.messages import Reply, Request, Response, plain_text
 from hopline.edge.pages import RETRY_AFTER, Pages, StatusPage
 from hopline.edge.redirect import no_store_redirect
 from hopline.links.codes import CodeRules
-from hopline.links.models import LinkKey
-from hopline.links.resolution import Candidate, candidates_for, host_and_path, resolve
-
-log = logging.getLogger(__name__)
+from hopline.links.resolution import Candidate, host_and_path, plain_candidates, resolve
 
 # Stands in for the domain's id until `DomainCache` has resolved a Host header. No link has it.
 _UNSEEN_HOST = -1
@@ -44,6 +39,7 @@ class Router:
         links: LinkCache,
         misses: CacheMissResolver,
         link_handler: LinkHandler,
+        not_found: NotFoundHandler,
         report_handler: AbuseReportHandler,
         domains: DomainCache,
         pages: Pages,
@@ -53,6 +49,7 @@ class Router:
         self._links = links
         self._misses = misses
         self._link_handler = link_handler
+        self._not_found = not_found
         self._report_handler = report_handler
         self._domains = domains
         self._domain_ids = domains.domain_ids
@@ -73,7 +70,7 @@ class Router:
         if (link := self._links.get(key, now)) is not None:
             self._link_handler.answer(request, key, link, now, reply)
         elif key[0] != _UNSEEN_HOST and self._codes.is_plain(code) and code != _REPORT:
-            self._look_up(request, reply, key[0], candidates_for(code, self._codes))
+            self._misses.answer(request, reply, key[0], plain_candidates(code), now, self._route)
         else:
             self._route(request, reply)
 
@@ -96,11 +93,11 @@ class Router:
         request.wants_preview = address.wants_preview
         candidates, now = address.candidates, self._clock()
         if not candidates:
-            reply(self._link_handler.not_found(request, domain_id))
+            reply(self._not_found.answer(request, domain_id))
         elif (link := self._first_in_memory(domain_id, candidates[0], now)) is not None:
             self._link_handler.answer(request, (domain_id, candidates[0].code), link, now, reply)
         else:
-            self._look_up(request, reply, domain_id, candidates)
+            self._misses.answer(request, reply, domain_id, candidates, now, self._route)
 
     def _fixed_response(self, request: Request, domain_id: int, path: str) -> Response | None:
         """Return the response for a path that cannot hold a code, or None for any other path.
@@ -123,7 +120,7 @@ class Router:
             return (
                 no_store_redirect(root_url)
                 if root_url
-                else self._link_handler.not_found(request, domain_id)
+                else self._not_found.answer(request, domain_id)
             )
         if name.startswith("-/") or not path.startswith(self._root):
             return self._pages.notice(StatusPage.not_found, request)
@@ -132,42 +129,3 @@ class Router:
     def _first_in_memory(self, domain_id: int, first: Candidate, now: float) -> CachedLink | None:
         link = self._links.get((domain_id, first.code), now)
         return link if link and first.finds(link.policy.has_custom_code) else None
-
-    def _look_up(
-        self, request: Request, reply: Reply, domain_id: int, candidates: list[Candidate]
-    ) -> None:
-        finish = partial(self._finish_lookup, request, reply, self._domains.registry)
-        if refusal := self._misses.begin(request, reply, domain_id, candidates, finish):
-            reply(self._pages.notice(refusal, request))
-
-    def _finish_lookup(
-        self,
-        request: Request,
-        reply: Reply,
-        registry: DomainRegistry,
-        key: LinkKey,
-        found: CachedLink | Miss,
-    ) -> None:
-        """Answer with the result of a look-up, which began when the domains were `registry`.
-
-        If the domains have changed since, the request is routed again. Otherwise the host of a new
-        domain could be taken for the default domain. The API acknowledges a new domain only after
-        half a second, by when every edge has heard of it.
-        """
-        if request.abandoned:
-            return
-        try:
-            if registry is not self._domains.registry:  # the host may have become another domain's
-                self._route(request, reply)
-            elif found is Miss.UNAVAILABLE:
-                self._misses.refund(request, self._clock())
-                reply(self._pages.notice(StatusPage.unavailable, request))
-            elif isinstance(found, CachedLink):
-                now = self._clock()
-                self._misses.refund(request, now)
-                self._link_handler.answer(request, key, found, now, reply)
-            else:
-                reply(self._link_handler.not_found(request, key[0], found is Miss.DELETED))
-        except Exception:
-            log.exception("request failed")
-            reply(FAILED)

@@ -69,13 +69,22 @@ def resolve(registry: DomainRegistry, rules: CodeRules, host: str, path: str) ->
 
 def candidates_for(code: str, rules: CodeRules) -> list[Candidate]:
     """Return each reading of a code exactly and then in lower case, the longest reading first."""
+    if rules.is_plain(code):
+        return plain_candidates(code)
     candidates = []
-    for reading in [Candidate(code)] if rules.is_plain(code) else readings_of(code, rules):
+    for reading in readings_of(code, rules):
         candidates.append(reading)
         # Only custom codes, or a scanner would have far fewer generated ones to try.
         if reading.finds_custom and (lower := lower_case(reading.code)) != reading.code:
             candidates.append(Candidate(lower, finds_generated=False))
     return candidates
+
+
+def plain_candidates(code: str) -> list[Candidate]:
+    """Return the candidates for a code that has passed `is_plain`, and so has only one reading."""
+    if (lower := code.lower()) == code:
+        return [Candidate(code)]
+    return [Candidate(code), Candidate(lower, finds_generated=False)]
 
 
 def readings_of(code: str, rules: CodeRules) -> Iterable[Candidate]:

@@ -24,6 +24,7 @@ from hopline.domains.store import DomainStore
 from hopline.edge.admission import ScanLimit, VisitLimits
 from hopline.edge.cache_misses import CacheMissResolver
 from hopline.edge.handlers.links import LinkHandler
+from hopline.edge.handlers.not_found import NotFoundHandler
 from hopline.edge.handlers.protected import PasswordGuard, ProtectedLinkHandler
 from hopline.edge.handlers.reports import AbuseReportHandler
 from hopline.edge.handlers.tasks import BoundedTasks
@@ -177,15 +178,18 @@ def build_edge(
     protected = ProtectedLinkHandler(
         links, click_limits, guard, redirector, visitors, pages, clock, cdn_hides_head
     )
+    not_found = NotFoundHandler(domains, pages)
     link_handler = LinkHandler(
-        links, domains, blocklists, redirector, protected, visitors, pages, clock
+        links, domains, blocklists, redirector, protected, not_found, visitors, pages, clock
     )
     intake = AbuseReportIntake(safety, store, codes, limiter, Markers(database), clock)
     reports = AbuseReportHandler(intake, domains, visitors, pages)
     rate = settings.scan_rate
     scans = ScanLimit(rate, settings.scan_burst, limiter, clock) if rate else None
-    lookups = CacheMissResolver(links, scans, visitors, clock)
-    router = Router(links, lookups, link_handler, reports, domains, pages, codes, clock)
+    lookups = CacheMissResolver(
+        links, domains, scans, link_handler, not_found, visitors, pages, clock
+    )
+    router = Router(links, lookups, link_handler, not_found, reports, domains, pages, codes, clock)
     limits = VisitLimits(
         settings.visit_rate, settings.visit_burst, settings.edge_rate, visitors, pages, clock
     )

@@ -33,6 +33,7 @@ class LinkHandler:
         blocklists: BlocklistCache,
         redirector: Redirector,
         protected: ProtectedLinkHandler,
+        not_found: NotFoundHandler,
         visitors: VisitorReader,
         pages: Pages,
         clock: Clock,
@@ -44,7 +45,7 @@ class LinkHandler:
         self._protected = protected
         self._visitors = visitors
         self._pages = pages
-        self._not_found = NotFoundHandler(domains, pages)
+        self._not_found = not_found
         self._clock = clock
 
     def answer(
@@ -65,7 +66,7 @@ class LinkHandler:
         elif policy.is_closed or now >= link.expires_at:
             self._protected.answer_ended(request, key, link, now, reply)
         elif now < policy.starts_at:
-            reply(self.not_found(request, key[0], True))
+            reply(self._not_found.answer(request, key[0], is_taken=True))
         elif page := refusal or (policy.varies and self._page_for_app(request, key, link)):
             reply(page)
         elif policy.password_hash or policy.has_limit:
@@ -80,10 +81,6 @@ class LinkHandler:
             reply(self._redirector.redirect(request, link, now))
         else:
             reply(ONLY_READS)
-
-    def not_found(self, request: Request, domain_id: int, is_taken: bool = False) -> Response:
-        """Return the answer for a code that is unknown or, with `is_taken`, not in use now."""
-        return self._not_found.answer(request, domain_id, is_taken)
 
     def _read_forwarded(self, request: Request, key: LinkKey, link: CachedLink) -> Response | None:
         """Note the path that the link forwards, and return any refusal of the path or the query."""
@@ -152,7 +149,7 @@ class LinkHandler:
         elif isinstance(found, CachedLink):
             self.answer(request, key, found, self._clock(), reply)
         else:
-            reply(self.not_found(request, key[0], found is Miss.DELETED))
+            reply(self._not_found.answer(request, key[0], found is Miss.DELETED))
 
     def _preview(self, request: Request, key: LinkKey, link: CachedLink) -> Response:
         registry = self._domains.registry

@@ -17,7 +17,7 @@ class NotFoundHandler:
         self._domains = domains
         self._pages = pages
 
-    def answer(self, request: Request, domain_id: int, is_taken: bool) -> Response:
+    def answer(self, request: Request, domain_id: int, is_taken: bool = False) -> Response:
         """Return the redirect to the domain's `not_found_url`, or else the 404 page.
 
         `is_taken` says that the code belongs to a link that is deleted or has not started. Such a
