@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from bench.stock import CODE_LENGTH
 from bench.traffic import TARGET_BYTES, Traffic, memory_hits
 from hopline.cache.memory import REFRESH_AFTER
-from hopline.clicks.jobs import MAX_COPY_REST
 from hopline.core.clock import HOUR, MINUTE
 from hopline.edge._compiled import ENTRY_OVERHEAD
 
@@ -107,7 +106,7 @@ class Plan:
         seconds = 3.0
         while True:
             work = self._seconds("database total", traffic.distinct(self.rate * seconds))
-            if work + min(work, MAX_COPY_REST) <= seconds:
+            if work + min(work, 5) <= seconds:
                 return round(seconds)
             seconds *= 1.01
 

@@ -212,9 +212,14 @@ class Hopline(Server):
         return stats["clicks"] + stats["bots"]
 
     def settle(self):
+        """Wait until every click is stored, and the worker has stopped being busy.
+
+        The order by clicks may still be behind. It is refreshed at a bounded rate, so its cost
+        belongs to the time that passes and not to each click.
+        """
         time.sleep(0.4)
         wait_until(self._spool_is_empty, "the last click to be stored")
-        wait_until(lambda: self._is_idle() and self._spool_is_empty(), "the totals to be copied")
+        wait_until(lambda: self._is_idle() and self._spool_is_empty(), "the worker to rest")
 
     def _is_ready(self):
         return self.event("serving") and self.event("filter built")

@@ -5,7 +5,7 @@ import pytest
 from hopline.clicks import ports
 from hopline.clicks.clickhouse import totals
 from hopline.clicks.clickhouse.database import QUERY_TIMEOUT
-from hopline.clicks.clickhouse.tables import CLICKS, NOTES, SUMS, TOTALS
+from hopline.clicks.clickhouse.tables import CLICKS, NOTES, PARTITION_SUMS, SUMS, TOTALS
 from hopline.clicks.clickhouse.totals import OVERDUE_AFTER
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 from hopline.clicks.ports import store_unavailable
@@ -92,7 +92,7 @@ def test_a_token_whose_row_was_lost_holds_up_no_sum(server, store, enriched):
 
 
 def test_old_sums_are_dropped_and_old_notes_go_with_their_stubs(server, store, enriched, clock):
-    last = 3 * totals.PARTITION_SUMS - 1
+    last = 3 * PARTITION_SUMS - 1
     server.insert(SUMS, {"number UInt64": [1, last], "is_copied UInt8": [1, 1]})
     store.add([enriched(click())])
     assert copied(store) == [(1, 1)]
@@ -113,7 +113,7 @@ def test_a_process_that_stalled_for_many_sums_puts_no_new_note_into_an_old_one(
         monkeypatch.setattr(server, "rows", rows)
         progress = rows(*arguments)
         # By now the next sum has been dropped, and its token with it.
-        last = 3 * totals.PARTITION_SUMS - 1
+        last = 3 * PARTITION_SUMS - 1
         server.insert(SUMS, {"number UInt64": [last], "is_copied UInt8": [1]})
         store.add([enriched(click())])
         handed_over.extend(copied(store))
@@ -147,3 +147,38 @@ def test_a_sum_is_finished_before_the_next_even_if_its_note_is_not_due_by_this_c
     clock.now += 2 * QUERY_TIMEOUT
     monkeypatch.setattr(server, "run", overtaken)
     assert max([*copied(store), *handed_over, *copied(store)]) == (2, 1)
+
+
+def test_a_total_counts_a_batch_once_at_each_stage_of_its_sum(server, store, enriched, monkeypatch):
+    run, seen = server.run, []
+
+    def watched(*arguments):
+        seen.append(store.totals_of([1, 2, 3]))
+        run(*arguments)
+        seen.append(store.totals_of([1, 2, 3]))
+
+    first, second = enriched(click()), enriched(click(), click(2))
+    store.add([first])
+    copied(store)
+    store.add([first, second])
+    store.add([second])
+    seen.append(store.totals_of([1, 2, 3]))
+    monkeypatch.setattr(server, "run", watched)
+    store.add_up_totals()
+    assert [*seen, store.totals_of([1, 2, 3])] == [{1: 2, 2: 1}] * 6
+    assert not store.are_totals_copied()
+    copied(store)
+    assert store.are_totals_copied()
+
+
+def test_steps_put_the_largest_totals_first_and_still_reach_every_link(server, enriched, clock):
+    steps = []
+    for _ in range(4):
+        store = ClickHouseClickStore(server, clock)
+        store.add([enriched(*map(click, [1, 2, 3, 4, 5, 9, 9]))])
+        assert store.copy_totals(steps.append, 2)
+    assert steps == [[(step, step), (2 * step, 9)] for step in (1, 2, 3, 4)]
+    while store.copy_totals(steps.append, 2):
+        pass
+    latest = {link_id: total for step in steps for total, link_id in step}
+    assert latest == {1: 4, 2: 4, 3: 4, 4: 4, 5: 4, 9: 8}

@@ -39,7 +39,7 @@ def test_clicks_are_stored_while_totals_wait_and_totals_then_catch_up_at_once(wo
 
     monkeypatch.setattr(worker.backends.links, "set_clicks", set_clicks)
     monkeypatch.setattr(clicks_jobs, "MAX_ROUND_INTERVAL", 0)
-    monkeypatch.setattr(clicks_jobs, "MAX_COPY_REST", 0)
+    monkeypatch.setattr(clicks_jobs, "COPY_INTERVAL", 0)
     with worker.working():
         store_a_click(worker)
         eventually(lambda: written)
@@ -83,7 +83,7 @@ def test_the_leader_alone_copies_the_totals_of_all_workers(
         with working("leader", settings), working("other", settings) as other:
             copiers = []
             store = other.backends.clicks.storage.store
-            monkeypatch.setattr(store, "copy_totals", copiers.append)
+            monkeypatch.setattr(store, "copy_totals", lambda *given: copiers.append(given))
             store.add([other.backends.clicks.import_enricher.enrich(batch(click()))])
             eventually(lambda: written)
             assert (written, copiers) == (["leader"], [])

@@ -10,7 +10,7 @@ from hopline.storage.schema import webhook_deliveries, webhook_events
 from hopline.web.schemas import as_time
 from hopline.webhooks import store
 from hopline.webhooks.store import WebhookTable
-from tests.support.clicks import import_clicks
+from tests.support.clicks import batch, click, import_clicks
 
 pytestmark = pytest.mark.anyio
 
@@ -40,6 +40,18 @@ async def test_a_links_life_arrives_signed_in_order_and_in_the_apis_shape(
     assert fourth == ("link.updated", restored)
     assert len({each.id for each in receiver.requests}) == 4
     assert rows(webhook_events) == []
+
+
+async def test_an_event_has_the_total_that_is_not_yet_copied_unless_the_link_is_erased(
+    admin, api, subscribe, shorten, deliver
+):
+    link_ids = [int((await shorten(code))["id"]) for code in "ab"]
+    receiver, clicks = await subscribe(), admin.worker.backends.clicks
+    clicks.storage.store.add([clicks.import_enricher.enrich(batch(*map(click, link_ids)))])
+    await api.patch("/links/a", json={"title": "new"})
+    await api.delete("/links/b?erase=true")
+    await deliver()
+    assert {data["code"]: data["clicks"] for _, data in receiver.heard()} == {"a": 1, "b": 0}
 
 
 async def test_nothing_is_written_for_events_that_nobody_subscribes_to(subscribe, shorten, rows):

@@ -25,14 +25,16 @@ log = logging.getLogger(__name__)
 MAX_ROUND_BYTES = 8 << 20
 
 # The longer a round took, the longer clicks gather for the next one. More clicks then share the
-# cost of a commit, and of rewriting their links' totals.
+# cost of a commit.
 PAUSE_FOR_EACH_SECOND_OF_WORK = 25
 MAX_ROUND_INTERVAL = 2.8
-# How often an idle worker looks for changed totals, in case a worker died before writing them.
-IDLE_COPY_INTERVAL = 5.0
-# The same for a shared click store, where a worker is not told about the other workers' rounds.
-SHARED_COPY_INTERVAL = 1.0
-MAX_COPY_REST = 5.0
+# Copying totals takes this share of the worker's time, or more if it would else copy fewer than
+# `MIN_COPY_RATE` totals a second. A step then comes at least every five seconds.
+COPY_SHARE = 0.02
+MIN_COPY_RATE = 500
+TOTALS_IN_A_STEP = 2500
+# How often a worker that has stored nothing looks for totals which another process has changed.
+COPY_INTERVAL = 1.0
 MIN_BATCH_ID_RETENTION = 7 * DAY
 # How often the click store is asked whether it needs compacting.
 COMPACT_INTERVAL = 5.0
@@ -119,10 +121,12 @@ class ClickJobs:
         links: LinkStore,
         rechecker: Rechecker | None,
         clock: Clock,
-        is_store_shared: bool,
+        urgent_links: Callable[[float], Sequence[int]],
         retention: int | None,
         guard: ClockGuard,
     ) -> None:
+        """`urgent_links` returns the ids of the links whose totals must not wait, at a time."""
+        self._urgent_links = urgent_links
         self._retention = retention
         self._guard = guard
         self._rechecker = rechecker
@@ -130,11 +134,16 @@ class ClickJobs:
         self._clicks = clicks
         self._links = links
         self._clock = clock
-        self._copy_interval = SHARED_COPY_INTERVAL if is_store_shared else IDLE_COPY_INTERVAL
         self._copy_at = 0.0
-        self._copy_work = 0.0
+        self._behind_since: float | None = None
         # Wait an hour first, because a broker may be slow to redeliver what the last worker left.
         self._forget_at = clock() + HOUR
+
+    @property
+    def seconds_behind(self) -> float:
+        """For how long more totals have been waiting than one step can copy."""
+        since = self._behind_since
+        return 0 if since is None else max(self._clock() - since, 0)
 
     def store_clicks(self) -> float:
         """Store one round of batches.
@@ -150,41 +159,59 @@ class ClickJobs:
             return 0
         self._forget_old_batches()
         work = time.monotonic() - began
-        pause = (work + self._copy_work) * PAUSE_FOR_EACH_SECOND_OF_WORK
+        pause = work * PAUSE_FOR_EACH_SECOND_OF_WORK
         return max(min(pause, MAX_ROUND_INTERVAL - work), SHORT_PAUSE) if size else SHORT_PAUSE
 
     def copy_totals(self) -> float:
-        """Write the totals that have changed to the links database.
+        """Write one step of the totals that have changed to the links database.
+
+        Lists are sorted by these copies, while the totals that they show come from the click store.
+        So this job may fall behind, and rests long enough to cost little however many links are
+        clicked. With ClickHouse, the leader runs it for all workers.
 
         The totals are absolute values. The links database adds any imported total, and keeps the
-        larger of the old and the new result, so a retry or a second worker does no harm. With
-        ClickHouse, the leader runs this job for all workers.
-
-        This is a job of its own, so that it never holds up the storing of clicks. If it cannot keep
-        up, totals lag and each link is written once for many rounds. It rests for as long as it
-        worked, up to `MAX_COPY_REST`, which leaves the links database to other writers.
+        larger of the old and the new result, so a retry or a second worker does no harm.
         """
         if (began := time.monotonic()) < self._copy_at:
             return SHORT_PAUSE
-        self._copy_at = began + self._copy_interval
+        self._copy_at = began + COPY_INTERVAL
         try:
-            self._clicks.copy_totals(self._write_totals)
+            copied = self._copy_step()
         except BaseException:
             self._copy_at = 0
             raise
-        self._copy_work = time.monotonic() - began
-        return max(min(self._copy_work, MAX_COPY_REST), SHORT_PAUSE)
+        rest = (time.monotonic() - began) * (1 / COPY_SHARE - 1)
+        return max(min(rest, max(copied / MIN_COPY_RATE, COPY_INTERVAL)), SHORT_PAUSE)
 
     def finish(self) -> float:
-        """Store the waiting batches and write their totals, before the process stops.
+        """Store the waiting batches and copy one step of totals, before the process stops.
 
-        Batches that are not stored within `FINISH_TIMEOUT` stay in the queue.
+        Batches that are not stored within `FINISH_TIMEOUT` stay in the queue, and the click store
+        remembers which totals are left.
         """
         deadline = time.monotonic() + FINISH_TIMEOUT
         while self.store_clicks() == 0 and time.monotonic() < deadline:
             pass
-        self._clicks.copy_totals(self._write_totals)
+        self._copy_step()
         return 0
+
+    def _copy_step(self) -> int:
+        """Copy the next totals, and return how many."""
+        sizes = []
+
+        def receive(totals: Sequence[tuple[int, int]]) -> None:
+            self._write_totals(totals)
+            sizes.append(len(totals))
+
+        if not self._clicks.copy_totals(receive, TOTALS_IN_A_STEP):
+            self._behind_since = None
+            return sum(sizes)
+        self._copy_at = 0
+        self._behind_since = self._behind_since or self._clock()
+        urgent = self._urgent_links(self._clock())
+        if urgent and (counts := self._clicks.totals_of(urgent)):
+            self._links.set_clicks([(counts[link_id], link_id) for link_id in sorted(counts)])
+        return sum(sizes)
 
     def _write_totals(self, totals: Sequence[tuple[int, int]]) -> None:
         self._links.set_clicks(totals)

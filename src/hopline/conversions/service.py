@@ -61,7 +61,7 @@ class ConversionService:
         self, caller: Caller, code: str, domain: str | None, paging: Paging
     ) -> tuple[Link, RecordPage[Conversion]]:
         """Return a link that the caller may read, and a page of its conversions, newest first."""
-        link = await self._links.get(caller, code, domain)
+        link = await self._links.as_stored(caller, code, domain)
         return link, await self._page(link.id, paging)
 
     @in_thread

@@ -172,7 +172,7 @@ async def get_qr(
     app: ServicesDep, caller: CurrentCaller, code: str, query: Annotated[QrParameters, Query()]
 ) -> Response:
     """Returns the short URL as a QR code."""
-    link = await app.link_reader.get(caller, code, query.domain)
+    link = await app.link_reader.as_stored(caller, code, query.domain)
     short_url = app.domains.registry.short_url(*link.key)
     content = qr.scan_url(short_url) if query.track else short_url
     color, background = qr.check_colours(query.color, query.background)

@@ -336,7 +336,7 @@ async def in_full(app: Services, viewer: Viewer, links: Sequence[Link]) -> list[
     if not links:
         return []
     trends: dict[int, list[int]] = {}
-    if not links[0].is_deleted:
+    if not (links[0].is_deleted or app.link_reader.totals.is_store_down):
         with contextlib.suppress(UnavailableError):
             trends = await app.stats.recent_days(links, viewer.zone)
     owners = await app.directory.owner_names({link.owner_id for link in links})

@@ -277,6 +277,14 @@ def decode_split(text: str | None) -> tuple[Variant, ...]:
     return msgspec.json.decode(text, type=tuple[Variant, ...]) if text else ()
 
 
+class StoredTotal(NamedTuple):
+    """A link's total of clicks as the links database has it."""
+
+    id: int
+    clicks: int
+    imported_clicks: int
+
+
 class Arrival(NamedTuple):
     """When a link was added to this installation.
 

@@ -89,6 +89,9 @@ SPOOL_BYTES = _define("spool_bytes", Kind.PEAK, "The part of the spool that is i
 SPOOL_LIMIT = _define("spool_limit_bytes", Kind.PEAK, "The size at which the spool is full.")
 DISK_FREE = _define("disk_free_bytes", Kind.PEAK, "Free space on the disk of the data folder.")
 
+ORDER_LAG = _define(
+    "click_order_behind_seconds", Kind.PEAK, "For how long the order by clicks has been behind."
+)
 PURGES = _define("purges_total", Kind.COUNTER, "Calls to the CDN that succeeded.")
 PURGE_FAILURES = _define("purge_failures_total", Kind.COUNTER, "Calls to the CDN that failed.")
 PURGE_BACKLOG = _define("purge_backlog", Kind.AMOUNT, "Tags that wait for their first purge.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from more_itertools import sliced
 
-from hopline.links.models import Lifecycle
+from hopline.links.models import Lifecycle, StoredTotal
 from hopline.links.scopes import Scope
 from hopline.links.store.filters import (
     Condition,
@@ -40,7 +40,7 @@ class _Selection(NamedTuple):
 class ShlinkQueries:
     """Runs the queries behind Shlink's lists, on a replica if there is one. It does blocking I/O.
 
-    Only `clicks` includes archived links.
+    Only `clicks` and `totals` include archived links.
     """
 
     def __init__(self, database: Database) -> None:
@@ -71,16 +71,16 @@ class ShlinkQueries:
 
     def clicks(self, scope: Scope) -> int:
         """Return the total clicks of the links in a scope, archived ones included."""
-        query, _, clicks = _select(ShlinkFilter(scope), Column.CLICKS)
-        archive = FilterSql(scope, lifecycle=Lifecycle.ARCHIVED)
-        archived = sa.select(sa.func.sum(link_labels.c.clicks)).where(
-            link_labels.c.label.in_(archive.index_labels)
+        sums = (query.add_columns(sa.func.sum(table.c.clicks)) for query, table in _counted(scope))
+        return sum(int(row[0] or 0) for row in self._rows(sa.union_all(*sums)))
+
+    def totals(self, scope: Scope, limit: int) -> list[StoredTotal]:
+        """Return up to `limit` of the totals that `clicks` adds up."""
+        parts = (
+            query.add_columns(*table.c["link_id", "clicks", "imported_clicks"])
+            for query, table in _counted(scope)
         )
-        if archive.row_conditions:
-            in_scope = sa.select(archive.table.c.id).where(*archive.row_conditions)
-            archived = archived.where(link_labels.c.link_id.in_(in_scope))
-        sums = sa.union_all(query.add_columns(sa.func.sum(clicks)), archived)
-        return sum(int(row[0] or 0) for row in self._rows(sums))
+        return list(map(StoredTotal._make, self._rows(sa.union_all(*parts).limit(limit))))
 
     def tags_of(self, link_ids: Sequence[int]) -> list[tuple[int, str]]:
         """Return a pair of a link's id and a case-folded tag for every tag of these links."""
@@ -100,6 +100,17 @@ class ShlinkQueries:
 
     def _rows(self, query: sa.Executable) -> Sequence[Sequence[Any]]:
         return self._database.read_on_replica(lambda connection: connection.execute(query).all())
+
+
+def _counted(scope: Scope) -> list[tuple[sa.Select[Any], sa.Table]]:
+    """Select a scope's links in use and its archived ones, each with the table of its totals."""
+    in_use, link_id, _ = _select(ShlinkFilter(scope), Column.CLICKS)
+    archive = FilterSql(scope, lifecycle=Lifecycle.ARCHIVED)
+    archived = sa.select().where(link_labels.c.label.in_(archive.index_labels))
+    if archive.row_conditions:
+        in_scope = sa.select(archive.table.c.id).where(*archive.row_conditions)
+        archived = archived.where(link_labels.c.link_id.in_(in_scope))
+    return [(in_use, link_id.table), (archived, link_labels)]
 
 
 def _select(link_filter: ShlinkFilter, column: Column) -> _Selection:

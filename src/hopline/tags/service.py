@@ -1,6 +1,7 @@
 """Lists, renames, merges and removes tags, within what a caller may see and edit."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from more_itertools import sliced
@@ -18,8 +19,10 @@ from hopline.core.errors import (
 from hopline.core.records import MAX_PAGE_SIZE, Paging, check_id
 from hopline.core.text import check_search, fold
 from hopline.links.access import PERSONAL, editable_scope, named_scope, visible_scope
+from hopline.links.scopes import Scope
 from hopline.links.service.edit import LinkEditService
 from hopline.links.service.read import MAX_WAITING_SEARCHES, LinkReadService
+from hopline.links.service.totals import MAX_LINKS_IN_SUMS
 from hopline.links.validation import check_tag, check_tags
 from hopline.storage.repository import Markers
 from hopline.tags.models import TagOrder, TagPage, TagUse
@@ -70,16 +73,22 @@ class TagService:
     ) -> list[TagUse]:
         """Return the tags that contain the text. Archived links do not count."""
         scope, text = visible_scope(caller, team), check_search(text)
-        return await self._counts.run(self._store.uses, scope, text, order, skip, limit)
+        are_behind = await self._reader.totals.are_behind()
+        tags = await self._counts.run(self._store.uses, scope, text, order, skip, limit)
+        return await self._with_current_clicks(scope, tags, order) if are_behind else tags
 
     async def page(
         self, caller: Caller, text: str, team: str | None, order: TagOrder, paging: Paging
     ) -> TagPage:
         """Return one page of `uses`. The cursor is an offset, since no index holds the counts."""
         skip = check_id(paging.cursor, "cursor") if paging.cursor else 0
-        tags = await self.uses(caller, text, team, order, skip, paging.limit + 1)
-        has_more = len(tags) > paging.limit
-        return TagPage(tags[: paging.limit], str(skip + paging.limit) if has_more else None)
+        scope, text = visible_scope(caller, team), check_search(text)
+        are_behind = await self._reader.totals.are_behind()
+        found = await self._counts.run(self._store.uses, scope, text, order, skip, paging.limit + 1)
+        tags, has_more = found[: paging.limit], len(found) > paging.limit
+        if are_behind:
+            tags = await self._with_current_clicks(scope, tags, order)
+        return TagPage(tags, str(skip + paging.limit) if has_more else None)
 
     async def require(self, caller: Caller, tag: str, team: str | None = None) -> TagUse:
         """Return a tag, or raise "not found" unless a link that the caller can see has it."""
@@ -137,9 +146,27 @@ class TagService:
         The count is tried first, since it is cheaper than the ids. Only the ids cover the archive.
         """
         scope, tag = visible_scope(caller, team), check_tag(tag, "tag")
+        are_behind = await self._reader.totals.are_behind()
         if found := await self._counts.run(self._store.find, scope, tag):
-            return found
+            return (await self._with_current_clicks(scope, [found]))[0] if are_behind else found
         return TagUse(tag, 0, 0) if await self._reader.ids(caller, [tag], team=team) else None
+
+    async def _with_current_clicks(
+        self, scope: Scope, tags: list[TagUse], order: TagOrder = TagOrder.NAME
+    ) -> list[TagUse]:
+        """Add up the links' current totals, for as many tags as fit into `MAX_LINKS_IN_SUMS`."""
+        names, room = [], MAX_LINKS_IN_SUMS
+        for tag in tags:
+            if tag.links <= room:
+                names.append(tag.name)
+                room -= tag.links
+        stored = await self._counts.run(self._store.totals, scope, names)
+        current = await self._reader.totals.of([total for _, total in stored])
+        sums: Counter[str] = Counter()
+        for (name, _), clicks in zip(stored, current, strict=True):
+            sums[name] += clicks
+        tags = [tag._replace(clicks=sums.get(fold(tag.name), tag.clicks)) for tag in tags]
+        return sorted(tags, key=lambda tag: -tag.clicks) if order is TagOrder.MOST_CLICKS else tags
 
     async def _editable_links(
         self, caller: Caller, tags: Sequence[str], field: str, team: str | None = None

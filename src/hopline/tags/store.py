@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from more_itertools import sliced
 
 from hopline.core.text import fold
+from hopline.links.models import StoredTotal
 from hopline.links.scopes import Scope
 from hopline.links.store.filters import FilterSql, ids_with_any_label, is_tag
 from hopline.links.store.rows import TAG_LABEL, labels_for
@@ -43,11 +44,23 @@ class TagStore:
         with self._database.reading() as connection:
             return next(iter(_uses(connection, query)), None)
 
+    def totals(self, scope: Scope, names: Sequence[str]) -> list[tuple[str, StoredTotal]]:
+        """Return the total of each link in a scope with one of these tags, and the folded tag."""
+        query = _within(scope, sa.select(*_TAG["label", "link_id", "clicks", "imported_clicks"]))
+        rows: list[Sequence[Any]] = []
+        with self._database.reading() as connection:
+            for some in sliced(names, _IDS_IN_A_QUERY):
+                rows += connection.execute(query.where(_TAG.label.in_(labels_for(some))))
+        return [(row[0].removeprefix(TAG_LABEL), StoredTotal(*row[1:])) for row in rows]
+
 
 def _sums(scope: Scope) -> sa.Select[Any]:
     """Select each label in a scope, with its oldest link's id and its counts."""
     columns: list[Any] = [_TAG.label, sa.func.min(_TAG.link_id), _LINKS, _CLICKS]
-    query: sa.Select[Any] = sa.select(*columns).group_by(_TAG.label)
+    return _within(scope, sa.select(*columns).group_by(_TAG.label))
+
+
+def _within(scope: Scope, query: sa.Select[Any]) -> sa.Select[Any]:
     filters = FilterSql(scope)
     if filters.index_labels:
         query = query.where(_TAG.link_id.in_(ids_with_any_label(filters.index_labels)))

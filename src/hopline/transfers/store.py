@@ -44,6 +44,7 @@ class ExistingLink(msgspec.Struct, frozen=True, gc=False):
     clicks: int | None = None  # None if the link has no stored total
     imported_clicks: int = 0
     is_open: bool = False  # enabled, without a password, and not archived or deleted
+    id: int = 0  # 0 for a link that only a dry run has
 
 
 class ExistingLinks:
@@ -73,12 +74,13 @@ class ExistingLinks:
             is_open = bool(enabled) and not password and lifecycle == Lifecycle.PRESENT
             clicks, imported = totals.get(link_id, (None, 0))
             existing = ExistingLink(
-                url, owner, team, Lifecycle(lifecycle), clicks, imported, is_open
+                url, owner, team, Lifecycle(lifecycle), clicks, imported, is_open, link_id
             )
             found[domain_id, code] = existing
         for link_id, _, _, digest, url, owner_id, team_id, *_ in equal_links:
+            clicks, imported = totals.get(link_id, (None, 0))
             existing = ExistingLink(
-                url, owner_id, team_id, Lifecycle.PRESENT, *totals.get(link_id, ())
+                url, owner_id, team_id, Lifecycle.PRESENT, clicks, imported, id=link_id
             )
             # Of several links with one fingerprint, prefer one that was imported with a total.
             if bytes(digest) not in found or existing.imported_clicks:

@@ -68,7 +68,7 @@ from hopline.wiring.backends import Backends, hot_rules, open_backends
 from hopline.wiring.backups import build_snapshots
 from hopline.wiring.campaigns import campaign_services
 from hopline.wiring.child import SUPERVISOR_ID, ChildConfig
-from hopline.wiring.clicks import build_selector
+from hopline.wiring.clicks import build_current_totals, build_selector
 from hopline.wiring.conversions import conversion_service
 from hopline.wiring.links import LinkServices, link_services
 from hopline.wiring.metrics import open_metrics, read_proxies, reporting
@@ -136,11 +136,14 @@ def open_admin(
         refuses_unknown = settings.google_outage == "refuse"
         with startup_errors("the links database"):
             scanner = TargetScanner(backends.safety, backends.lookup, refuses_unknown, clock)
+        totals = build_current_totals(settings, backends.clicks.storage)
         settled_total = backends.clicks.backlog.settled_total
         limit_starter = ClickLimitStarter(
-            backends.links, ClickLimitStore(backends.database), settled_total, clock
+            backends.links, ClickLimitStore(backends.database), totals, settled_total, clock
         )
-        with link_services(settings, backends.database, scanner, clock, limit_starter) as links:
+        with link_services(
+            settings, backends.database, scanner, clock, limit_starter, totals
+        ) as links:
             services = _services(settings, backends, links, limiter, metrics, clock)
             proxies = TrustedProxies(settings.trusted_proxies)
             app = create_app(

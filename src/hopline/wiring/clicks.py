@@ -18,8 +18,10 @@ from hopline.clicks.queue.spool import Spool
 from hopline.clicks.service.selection import ClickSelector
 from hopline.clicks.targets import TargetSource
 from hopline.core.clock import Clock
+from hopline.core.scheduler import Job
 from hopline.core.service_urls import ServiceUrl
 from hopline.links.service.read import LinkReadService
+from hopline.links.service.totals import CurrentTotals
 from hopline.links.store.totals import has_counted_clicks
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
@@ -53,6 +55,8 @@ class ClickStorage:
     snapshots: "DuckDbSnapshots | None" = None
     # Raises `UnavailableError` if the store is a file that was deleted, moved or replaced.
     check_file: Callable[[], None] = lambda: None
+    # The leader's job that a shared store needs to keep its totals and its feed current.
+    add_up_totals: Job | None = None
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,14 @@ def _clickhouse(url: ServiceUrl, installation: str, clock: Clock) -> Iterator[Cl
         store, reader = ClickHouseClickStore(server, clock), ClickHouseClickReader(server, clock)
         mirror, eraser = ClickHouseMirror(server), ClickHouseEraser(server, clock)
         yield ClickStorage(
-            f"ClickHouse at {url}", store, reader, mirror, eraser, server.open, is_shared=True
+            f"ClickHouse at {url}",
+            store,
+            reader,
+            mirror,
+            eraser,
+            server.open,
+            is_shared=True,
+            add_up_totals=store.add_up_totals,
         )
 
 
@@ -160,6 +171,12 @@ def build_selector(
 ) -> ClickSelector:
     """Build the object that decides which clicks a caller's report covers."""
     return ClickSelector(links, MirrorSource(database), build_mirror(storage, database, clock))
+
+
+def build_current_totals(settings: Settings, storage: ClickStorage) -> CurrentTotals:
+    """Build the object that reads links' totals from a click store. It creates no DuckDB file."""
+    file = DataFolder(settings.data).clicks
+    return CurrentTotals(storage.store, lambda: storage.is_shared or file.exists())
 
 
 def require_click_file(settings: Settings, database: Database | None) -> None:

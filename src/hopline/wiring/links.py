@@ -16,6 +16,7 @@ from hopline.links.service.create import CreationQuota, LinkCreateService
 from hopline.links.service.edit import LinkEditService
 from hopline.links.service.insert import LinkInserter
 from hopline.links.service.read import LinkReadService
+from hopline.links.service.totals import CurrentTotals
 from hopline.links.store.links import LinkStore
 from hopline.links.takeovers import LostCodes, OverlapFinder, TakeoverCheck
 from hopline.links.validation import LinkPolicy, LinkValidator, LoopFinder
@@ -60,8 +61,13 @@ def link_services(
     scanner: UrlScanner,
     clock: Clock,
     limit_starter: ClickLimitStarter | None = None,
+    totals: CurrentTotals | None = None,
 ) -> Iterator[LinkServices]:
-    """Build the link services. Leaving the block closes their code generator."""
+    """Build the link services. Leaving the block closes their code generator.
+
+    Without `totals`, links have their totals of clicks as the links database stores them.
+    """
+    totals = totals or CurrentTotals(None)
     with startup_errors("the links database"):
         alphabet = fixed_alphabet(settings, database)
         [key] = Secrets(database).secrets(["codes"])
@@ -79,7 +85,7 @@ def link_services(
     )
     validator = LinkValidator(policy, scanner, LoopFinder(store, codes), Passwords())
     quota = CreationQuota(settings.create_rate, settings.anonymous_rate, clock)
-    reader = LinkReadService(store, domains, codes, scanner, clock)
+    reader = LinkReadService(store, domains, codes, scanner, totals, clock)
     setup = CodeSetup(alphabet, settings.code_length, key, Counters(database), clock)
     lost_codes = LostCodes(store, codes, settings.code_strategy, setup)
     takeovers = TakeoverCheck(OverlapFinder(store, codes), lost_codes)
@@ -92,7 +98,9 @@ def link_services(
     tags = TagService(TagStore(database), reader, editor, Markers(database), shares.follow, clock)
     with closing(CodeGenerator(settings.code_strategy, setup)) as generator:
         inserter = LinkInserter(store, generator, codes, clock)
-        creator = LinkCreateService(inserter, domains, codes, takeovers, validator, quota, clock)
+        creator = LinkCreateService(
+            inserter, domains, codes, takeovers, validator, quota, totals, clock
+        )
         uploads = UploadManager(settings.data, settings.import_size)
         existing, directory = ExistingLinks(database), Directory(open_account_store(database))
         rules, exporter = (
@@ -100,7 +108,7 @@ def link_services(
             LinkExporter(reader, domains, directory),
         )
         importer = LinkImporter(
-            uploads, creator, domains, directory, rules, existing, open_dry_run_store, clock
+            uploads, creator, domains, directory, rules, existing, open_dry_run_store, totals, clock
         )
         yield LinkServices(
             creator,

@@ -32,7 +32,7 @@ from hopline.webhooks.sending import Sender
 from hopline.webhooks.service import WebhookService
 from hopline.webhooks.store import open_webhook_store
 from hopline.wiring.backends import Backends
-from hopline.wiring.clicks import build_mirror
+from hopline.wiring.clicks import build_current_totals, build_mirror
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class _Source:
         self._safety = backends.safety
         self._clicks: ClickReader = backends.clicks.storage.reader
         self._mirror = build_mirror(backends.clicks.storage, backends.database, clock)
+        self._totals = build_current_totals(settings, backends.clicks.storage)
         self._clock = clock
         self._blocklist: Blocklist | None = None
 
@@ -107,8 +108,20 @@ class _Source:
             return bool(may_be and blocklist.find_any(link.options.targets, now))
 
         return [
-            view(link, registry, link.state(link.updated_at, is_blocked(link))) for link in links
+            view(link, registry, link.state(link.updated_at, is_blocked(link)))
+            for link in self._with_current_totals(links)
         ]
+
+    def _with_current_totals(self, links: list[Link]) -> list[Link]:
+        """Raise the totals of links that were changed. A new or an erased link keeps its own."""
+        changed = {
+            index: link
+            for index, link in enumerate(links)
+            if link.options.url and link.version != link.id
+        }
+        current = self._totals.applied_blocking(list(changed.values()))
+        changed = dict(zip(changed, current, strict=True))
+        return [changed.get(index, link) for index, link in enumerate(links)]
 
     def _registry(self) -> DomainRegistry:
         return DomainRegistry(self._base_url, self._domains.all())

@@ -25,6 +25,8 @@ from hopline.core.logs import OutageLogger
 from hopline.core.scheduler import Job, Leadership, repeating, run_once
 from hopline.hot.jobs import Prewarmer, Ranking
 from hopline.links.jobs import Archiving, TrashEmptying
+from hopline.links.service.click_limits import links_to_recount
+from hopline.links.store.click_limits import ClickLimitStore
 from hopline.metrics import models as metrics_models
 from hopline.metrics.models import Readings, Source
 from hopline.safety.jobs import Rechecker, ThreatFeedUpdater
@@ -88,9 +90,14 @@ class Worker:
         """The functions that read the worker's metrics."""
         return [
             self.backends.stored.read,
+            self._read_order_lag,
             lambda: _read_purges(self.purgers, not self.leadership or self.leadership.is_held),
             lambda: self.webhooks.read(not self.leadership or self.leadership.is_held),
         ]
+
+    def _read_order_lag(self) -> Readings:
+        is_leading = not self.leadership or self.leadership.is_held
+        return {metrics_models.ORDER_LAG: self.click_jobs.seconds_behind if is_leading else 0}
 
     def run_inline(self) -> None:
         """Open the click stores for a command that runs while no server has its data folder."""
@@ -192,6 +199,8 @@ class Worker:
         local_jobs += [self.clock_guard.check_clock, self.feed_pruner.prune_feed]
         local_jobs += [self.ranking.rank_hot_links]
         local_jobs += [self.webhooks.events.queue_events, self.webhooks.clicks.queue_clicks]
+        if add_up_totals := self.backends.clicks.storage.add_up_totals:
+            local_jobs += [add_up_totals]
         remote_jobs = [self.feeds.refresh_feeds, *cache_jobs]
         remote_jobs += [purger.purge_cdn for purger in self.purgers]
         remote_jobs += [self.prewarmer.prewarm_hot_links] if self.prewarmer else []
@@ -249,7 +258,7 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
             links,
             rechecker,
             clock,
-            clicks.storage.is_shared,
+            partial(links_to_recount, ClickLimitStore(backends.database)),
             settings.click_retention,
             clock_guard,
         ),

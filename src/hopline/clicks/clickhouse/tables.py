@@ -10,7 +10,7 @@ are therefore designed so that any process can repeat any write at any time:
   an import or `hopline copy`, the links to recount. A note that is done keeps only its key, which
   hides the note of a batch that comes again.
 - `hopline_sums` has the numbered steps in which notes are added to the totals, and the last one
-  that the links database has.
+  that the links database has. That row's `marks` say how far copying has got since (see `copier`).
 - `hopline_tallies` has each link's imported clicks by the hour, and its clicks from `hopline copy`
   by the day. They are recounted from `hopline_clicks`, and the larger count stays.
 - `hopline_totals` has each link's total, in two parts, and the last sum that raised it. The largest

@@ -8,10 +8,9 @@ for notes every second, and adds them to the totals in numbered steps called sum
 2. It adds the sum to the totals of the links that do not hold it yet, lists its notes for the feed,
    and marks them as done. A total names the last sum that it holds, so any process can repeat or
    finish this step. No later sum begins before it is finished.
-3. It writes the totals that have risen since the last time to the links database, each link once.
 
-Once a note has waited for a minute, every worker does steps 1 and 2. The backlog is thus at most a
-minute of notes and one row for each link.
+Once a note has waited for a minute, every worker does these steps, so at most a minute of notes
+piles up. `copier` passes the totals on to the links database, at a pace of its own.
 
 The cost of a sum does not grow with the stored clicks. It reads its notes, and for each link one
 block of 256 rows from each of the parts in which ClickHouse keeps `hopline_totals`.
@@ -23,10 +22,10 @@ never falls.
 """
 
 import secrets
+import threading
 from bisect import bisect
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -36,13 +35,12 @@ from hopline.clicks.clickhouse.tables import (
     CLICKS,
     IS_COPIED_SUMMARY,
     NOTES,
-    PARTITION_SUMS,
     SUMS,
     TALLIES,
     TOTALS,
     ClickOrigin,
 )
-from hopline.clicks.ports import TOTALS_PAGE, pages_of_totals, store_unavailable
+from hopline.clicks.ports import TOTALS_PAGE, store_unavailable
 from hopline.core.clock import HOUR, MICROSECONDS, MINUTE, Clock, microseconds
 
 OVERDUE_AFTER = MINUTE
@@ -51,7 +49,7 @@ MAX_NOTES_IN_A_SUM = 10_000
 # A link counts here once for each note that names it.
 MAX_LINKS_IN_A_SUM = 4_000_000
 LINKS_FOR_A_RECOUNT = 25  # a link that needs a recount counts as this many
-# After this many sums the totals are passed on, even if more notes are waiting.
+# After this many sums a call returns, even if more notes are waiting.
 MAX_SUMS_AT_ONCE = 16
 MAX_TOKENS_FOR_A_SUM = 16
 
@@ -155,11 +153,31 @@ _ADD, _ADD_WITH_TALLIES = (
     for parts in ([_EARLIER, _ADDED], [_EARLIER, _ADDED, _TALLIED])
 )
 
-_CHANGED = f"""
-SELECT max(from_batches) + max(from_tallies) AS total, link_id FROM {TOTALS}
-WHERE last_sum > {{copied:UInt64}} AND link_id > {{after:Int64}}
-GROUP BY link_id HAVING total > 0 ORDER BY link_id LIMIT {{limit:UInt64}}
-SETTINGS optimize_aggregation_in_order = 1
+# A link's total, plus its clicks in the waiting notes that the total cannot hold yet. If a sum
+# after `number` has raised it, it may hold any of them, and is recent enough as it is.
+_CURRENT = f"""
+SELECT link_id, max(from_batches) + max(from_tallies) + multiIf(
+    max(last_sum) < {{number:UInt64}}, sum(added),
+    max(last_sum) = {{number:UInt64}}, sumIf(added, NOT is_taken),
+    0
+) FROM (
+    SELECT link_id, from_batches, from_tallies, last_sum, 0 AS added, 0 AS is_taken
+    FROM {TOTALS} WHERE link_id IN given
+    UNION ALL
+    SELECT link_id, 0, 0, 0, added, (microsecond, mark) IN ({_KEYS_OF_SUM}) FROM (
+        SELECT microsecond, mark, link_ids, clicks FROM {NOTES}
+        WHERE (microsecond, mark) IN (SELECT microsecond, mark FROM ({_WAITING})) AND is_done = 0
+        LIMIT 1 BY microsecond, mark
+    )
+    ARRAY JOIN link_ids AS link_id, arrayResize(clicks, length(link_ids)) AS added
+    WHERE link_id IN given
+) GROUP BY link_id
+"""
+
+_ARE_COPIED = f"""
+SELECT max(number) = maxIf(number, is_copied)
+    AND (SELECT count() FROM ({_WAITING}) WHERE links > 0) = 0
+FROM {SUMS}
 """
 
 
@@ -289,30 +307,36 @@ class Sum(NamedTuple):
 
 
 class Totals:
-    """Adds notes to the totals, and passes on the totals that have changed."""
+    """Adds notes to the totals, and reads the totals."""
 
     def __init__(self, server: ClickHouse, notes: Notes) -> None:
         self._server = server
         self._notes = notes
+        # Two threads that add up at once do no harm, but would do the same work twice.
+        self._adding_up = threading.RLock()
 
-    def pass_changed_to(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
-        """Add up the waiting notes, and pass each changed total to `receive`.
+    def of(self, link_ids: Sequence[int]) -> dict[int, int]:
+        """Return links' totals, with the batches that wait for a sum. This writes nothing."""
+        if not link_ids:
+            return {}
+        [(number, _)] = self._server.rows(_PROGRESS)
+        rows = self._server.rows(_CURRENT, {"number": number}, given={"link_id": link_ids})
+        return {link_id: total for link_id, total in rows if total}
 
-        Each link comes once, however many sums have raised its total since the last call.
-        """
-        finished, copied = self.add_up()
-        if finished > copied:
-            for page in pages_of_totals(partial(self._changed_totals, copied)):
-                receive(page)
-            self._server.insert(SUMS, {"number UInt64": [finished], "is_copied UInt8": [1]})
-            if (partition := finished // PARTITION_SUMS) > copied // PARTITION_SUMS:
-                self._drop_sums_before((partition - 1) * PARTITION_SUMS)
+    def are_copied(self) -> bool:
+        """Return whether no note waits, and the links database has every sum."""
+        [(are_copied,)] = self._server.rows(_ARE_COPIED)
+        return bool(are_copied)
 
     def add_up(self) -> tuple[int, int]:
         """Add the waiting notes to the totals.
 
         Returns the numbers of the last finished sum, and of the last that the links database has.
         """
+        with self._adding_up:
+            return self._add_up()
+
+    def _add_up(self) -> tuple[int, int]:
         for _ in range(MAX_SUMS_AT_ONCE):
             [(number, copied)] = self._server.rows(_PROGRESS)
             if not (waiting := self._notes.waiting(number, MAX_NOTES_IN_A_SUM)):
@@ -352,14 +376,6 @@ class Totals:
         self._server.run(_ADD_WITH_TALLIES if taken.needs_recount else _ADD, {"number": number})
         self._server.run(_LIST_ARRIVALS, {"number": number})
         self._notes.finish(taken.notes)
-
-    def _changed_totals(self, copied: int, after: int, limit: int) -> list[tuple[int, int]]:
-        rows = self._server.rows(_CHANGED, {"copied": copied, "after": after, "limit": limit})
-        return [(total, link_id) for total, link_id in rows]
-
-    def _drop_sums_before(self, number: int) -> None:
-        for partition in self._server.partitions(SUMS, f"number < {number:d}"):
-            self._server.run(f"ALTER TABLE {SUMS} DROP PARTITION {partition:d}")
 
 
 def recount_imports(server: ClickHouse, sum_number: int) -> None:

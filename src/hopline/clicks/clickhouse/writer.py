@@ -17,6 +17,7 @@ from itertools import chain, compress
 from operator import and_, attrgetter
 from typing import Any
 
+from hopline.clicks.clickhouse.copier import TotalsCopier
 from hopline.clicks.clickhouse.database import MAX_ATOMIC_ROWS, ClickHouse
 from hopline.clicks.clickhouse.eraser import erased_among
 from hopline.clicks.clickhouse.feed import drop_arrivals, note_retention
@@ -32,6 +33,7 @@ from hopline.clicks.clickhouse.tables import (
 from hopline.clicks.clickhouse.totals import BatchNote, LinkHour, Notes, Totals
 from hopline.clicks.models.batches import DictColumn, EnrichedBatch, UserAgent
 from hopline.clicks.models.reports import SUMMARY_TIME
+from hopline.clicks.ports import TotalsReceiver
 from hopline.core.clock import DAY, HOUR, MICROSECONDS, Clock, microseconds
 
 # Each click leaves a stub and at most one summary, so a step's insert stays atomic.
@@ -77,6 +79,8 @@ SELECT link_id, made.1, made.2, made.3, made.4, made.5, made.6, {{now:UInt64}} F
 ARRAY JOIN arrayPushBack(stubs, summary) AS made
 """
 
+ADD_UP_INTERVAL = 1.0  # seconds
+
 _ANY_BOT = UserAgent(is_bot=True)
 _HOUR = HOUR * MICROSECONDS
 
@@ -97,6 +101,7 @@ class ClickHouseClickStore:
         self._clock = clock
         self._notes = Notes(server, clock)
         self._totals = Totals(server, self._notes)
+        self._copier = TotalsCopier(server)
         self._forgettable_before = 0.0
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
@@ -133,8 +138,20 @@ class ClickHouseClickStore:
                 self._server.insert_encoded(CLICKS, _only(columns, is_new))
         return added
 
-    def copy_totals(self, receive: Callable[[Sequence[tuple[int, int]]], None]) -> None:
-        self._totals.pass_changed_to(receive)
+    def totals_of(self, link_ids: Sequence[int]) -> dict[int, int]:
+        return self._totals.of(link_ids)
+
+    def add_up_totals(self) -> float:
+        """Add the waiting notes to the totals. This is a job for the leader."""
+        self._totals.add_up()
+        return ADD_UP_INTERVAL
+
+    def copy_totals(self, receive: TotalsReceiver, most: int | None = None) -> bool:
+        finished, copied = self._totals.add_up()
+        return finished > copied and self._copier.copy(receive, most, copied, finished)
+
+    def are_totals_copied(self) -> bool:
+        return self._totals.are_copied()
 
     def forget_batches(self, before: float) -> None:
         """Only record the time. `summarise` drops the stubs, which is slow and for one process."""
@@ -143,7 +160,7 @@ class ClickHouseClickStore:
     def compact(self) -> bool:
         """Add overdue notes to the totals, and return whether there were any.
 
-        The server merges its parts by itself, but notes pile up while nobody runs `copy_totals`.
+        The server merges its parts by itself, but notes pile up while there is no leader.
         """
         if not self._notes.are_overdue():
             return False

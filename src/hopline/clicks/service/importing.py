@@ -193,7 +193,7 @@ class ClickImporter:
         try:
             if isinstance(reference, ByRequest):
                 return (await self._short_urls.link_at(caller, reference.host, reference.path)).id
-            return (await self._reader.get(caller, reference.code, reference.domain)).id
+            return (await self._reader.as_stored(caller, reference.code, reference.domain)).id
         except NotFoundError as error:
             return error
 
@@ -204,7 +204,8 @@ class ClickImporter:
                 with adjusting([(link_id, click.time) for link_id, click in clicks]):
                     added += self._add_to_store(clicks)
         if self._links:
-            self._store.copy_totals(self._links.set_clicks)
+            # Lowering an imported total has moved its link down in the order by clicks.
+            self._store.copy_totals(self._links.set_clicks, len(accepted))
         return added
 
     def _add_to_store(self, accepted: Sequence[tuple[int, ExternalClick]]) -> int:

@@ -141,7 +141,7 @@ class ClickLister:
 
     async def _links_of(self, caller: Caller, clicks: Sequence[StoredClick]) -> dict[int, Link]:
         ids = list({click.link_id for click in clicks})
-        return {link.id: link for link in await self._links.with_many_ids(caller, ids)}
+        return {link.id: link for link in await self._links.as_stored_with_ids(caller, ids)}
 
 
 def _cursor_after(clicks: Sequence[StoredClick], after: ClickCursor | None) -> ClickCursor:

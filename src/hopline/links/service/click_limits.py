@@ -18,6 +18,7 @@ from hopline.core.clock import DAY, Clock
 from hopline.core.concurrency import GroupCommit, in_thread, retried
 from hopline.core.errors import UnavailableError
 from hopline.links.models import Lifecycle, Link, LinkKey
+from hopline.links.service.totals import CurrentTotals
 from hopline.links.store.click_limits import ClickLimitStore
 from hopline.links.store.links import LinkStore
 
@@ -30,6 +31,9 @@ RECEIPT_LIFETIME = 10
 MAX_HOLD = 15
 # Clicks that an outage has delayed past the hold still count if they arrive within this time.
 RECOUNT_PERIOD = 7 * DAY
+# The totals of this many such links are copied ahead of all others.
+MAX_RECOUNTED = 1000
+_RECOUNT = "recount "
 
 # Waits for the clicks that are on their way, and returns the click store's total for a link's id.
 SettledTotal = Callable[[int], Awaitable[int]]
@@ -61,7 +65,13 @@ def hold_note(link_id: int) -> str:
 
 def recount_note(link_id: int) -> str:
     """Return the name of the note that raises a link's uses to its clicks, if those are more."""
-    return f"recount {link_id}"
+    return f"{_RECOUNT}{link_id}"
+
+
+def links_to_recount(store: ClickLimitStore, now: float) -> list[int]:
+    """Return the ids of the links that last got a limit which late clicks still count against."""
+    names = store.latest_notes(_RECOUNT, now, MAX_RECOUNTED)
+    return [int(name.removeprefix(_RECOUNT)) for name in names]
 
 
 class ClickLimitCounter:
@@ -179,8 +189,14 @@ class ClickLimitStarter:
     """
 
     def __init__(
-        self, links: LinkStore, store: ClickLimitStore, settled_total: SettledTotal, clock: Clock
+        self,
+        links: LinkStore,
+        store: ClickLimitStore,
+        totals: CurrentTotals,
+        settled_total: SettledTotal,
+        clock: Clock,
     ) -> None:
+        self._totals = totals
         self._links = links
         self._store = store
         self._counter = ClickLimitCounter(store, clock)
@@ -191,6 +207,10 @@ class ClickLimitStarter:
         """Run `edit`, which gives `old` a click limit, and return the link with its true uses."""
         await self._hold(old.id)
         try:
+            # The limit starts from the stored total if the wait below fails, so raise that first.
+            if (clicks := (await self._totals.of([old]))[0]) > old.clicks:
+                counted = [(clicks - old.imported_clicks, old.id)]
+                await asyncio.to_thread(self._links.set_clicks, counted)
             return await self._recounted(await edit())
         finally:
             await self._release(old.id)

@@ -36,6 +36,7 @@ from hopline.links.service.insert import (
     Outcome,
     ValidatedLink,
 )
+from hopline.links.service.totals import CurrentTotals
 from hopline.links.store.transaction import LinkTransaction
 from hopline.links.takeovers import TakeoverCheck, takeover_error
 from hopline.links.validation import LinkValidator, loop_error, screening_error, without_password
@@ -114,8 +115,10 @@ class LinkCreateService:
         takeovers: TakeoverCheck,
         validator: LinkValidator,
         quota: CreationQuota,
+        totals: CurrentTotals,
         clock: Clock,
     ) -> None:
+        self._totals = totals
         self._inserter = inserter
         self._inserts = GroupCommit(inserter.create)
         self._domains = domains
@@ -142,7 +145,17 @@ class LinkCreateService:
         """
         caller.require_somewhere(Permission.LINKS_WRITE)
         self._quota.spend(caller, len(requests))
-        return await self.insert_validated(await self._validate_all(caller, requests))
+        outcomes = await self.insert_validated(await self._validate_all(caller, requests))
+        reused = {
+            index: outcome.link
+            for index, outcome in enumerate(outcomes)
+            if isinstance(outcome, CreateResult) and outcome.reused
+        }
+        if reused and await self._totals.are_behind():
+            links = await self._totals.applied_to(list(reused.values()))
+            for index, link in zip(reused, links, strict=True):
+                outcomes[index] = CreateResult(link, reused=True)
+        return outcomes
 
     async def insert_validated(self, links: Sequence[Checked]) -> list[Outcome]:
         """Screen validated links, store those that pass, and return an outcome for each.

@@ -145,7 +145,7 @@ class LinkEditService:
         else:
             link = await write()
         await self._validator.follow_up([link], scan)
-        return link
+        return (await self._reader.totals.applied_to([link]))[0]
 
     async def delete(
         self, caller: Caller, code: str, domain: str | None = None, link_id: int | None = None

@@ -20,6 +20,7 @@ from hopline.links.codes import CodeRules
 from hopline.links.lists import Cursor, LinkPage, LinkQuery, Sort
 from hopline.links.models import Link, LinkKey, State, UrlScanner
 from hopline.links.resolution import ResolvedPath, host_and_path, resolve
+from hopline.links.service.totals import CurrentTotals
 from hopline.links.store.links import LinkStore
 from hopline.links.store.search import is_search
 from hopline.links.validation import check_tag_filter
@@ -38,7 +39,7 @@ class LinkReadService:
     """Reads links for a caller.
 
     A read also refreshes the domains and the blocklist, so that the links that it returns can be
-    shown with their short URLs and their states.
+    shown with their short URLs and their states. Their totals of clicks are current too.
     """
 
     def __init__(
@@ -47,8 +48,10 @@ class LinkReadService:
         domains: DomainService,
         codes: CodeRules,
         scanner: UrlScanner,
+        totals: CurrentTotals,
         clock: Clock,
     ) -> None:
+        self.totals = totals
         self._store = store
         self._domains = domains
         self._codes = codes
@@ -74,12 +77,19 @@ class LinkReadService:
         return domain.id, stored
 
     async def at(self, caller: Caller, address: ResolvedPath) -> Link:
-        """Return the link that a visitor would reach at an address."""
+        """Return the link that a visitor would reach at an address, with its stored total."""
         caller.require_somewhere(Permission.LINKS_READ)
         return require_readable(caller, await asyncio.to_thread(self._store.find_at, address))
 
     async def get(self, caller: Caller, code: str, domain: str | None = None) -> Link:
         """Return the link with a code, even an archived one, if the caller may see it."""
+        caller.require_somewhere(Permission.LINKS_READ)
+        are_behind = await self.totals.are_behind()
+        link = await self.as_stored(caller, code, domain)
+        return (await self.totals.applied_to([link]))[0] if are_behind else link
+
+    async def as_stored(self, caller: Caller, code: str, domain: str | None = None) -> Link:
+        """Do as `get` does without asking the click store, for callers that need no total."""
         caller.require_somewhere(Permission.LINKS_READ)
         link = await asyncio.to_thread(self._store.find, await self.key(code, domain))
         await self._scanner.refresh()
@@ -89,7 +99,7 @@ class LinkReadService:
         """Return the link with a code that went to the trash last, if the caller may see it."""
         scope = visible_scope(caller)
         link = await asyncio.to_thread(self._store.last_trashed, await self.key(code, domain))
-        return link if link and scope.includes(link) else None
+        return (await self.totals.applied_to([link]))[0] if link and scope.includes(link) else None
 
     @in_thread
     def ids_by_key(self, caller: Caller, keys: Collection[LinkKey]) -> dict[LinkKey, int]:
@@ -102,8 +112,12 @@ class LinkReadService:
 
         If the query's text is one of this installation's short URLs, the page has just that link.
         If it is one of the domains, the page has that domain's links too.
+
+        The stored totals decide which links are on a page by clicks, and make its cursor. The
+        current ones decide the order within it.
         """
         query = query.within(visible_scope(caller))
+        are_behind = await self.totals.are_behind()
         if domain := await self._domain_named(query.text):
             query = dataclasses.replace(query, text_domain_id=domain.id)
         if link := await self._at_short_url(query.text):
@@ -113,7 +127,10 @@ class LinkReadService:
         else:
             page = await asyncio.to_thread(self._store.select, query)
         await self.refresh_for(page.links)
-        return page
+        links = await self.totals.applied_to(page.links) if are_behind else page.links
+        if query.sort is Sort.MOST_CLICKED:
+            links = sorted(links, key=lambda link: (link.clicks, link.id), reverse=True)
+        return LinkPage(links, page.next_cursor)
 
     async def ids(
         self,
@@ -150,32 +167,40 @@ class LinkReadService:
         domain: str | None = None,
         team: str | None = None,
     ) -> AsyncIterator[list[Link]]:
-        """Yield all links that the caller may see, archived ones too, oldest first."""
+        """Yield all links that the caller may see, archived ones too, oldest first.
+
+        This is for exports, so it raises `UnavailableError` sooner than yield a total that is low.
+        """
         selection = await self.selection(caller, tags, domain, team)
+        are_behind = await self.totals.are_behind_or_raise()
         pages = self._store.walk(dataclasses.replace(selection, limit=MAX_PAGE_SIZE))
         while (links := await asyncio.to_thread(lambda: next(pages, None))) is not None:
             await self.refresh_for(links)
-            yield links
+            yield await self.totals.applied_or_raise(links) if are_behind else links
 
     async def with_ids(self, caller: Caller, link_ids: Collection[int]) -> list[Link]:
         """Return those of up to 1,000 links that the caller may see, in the order of the ids.
 
         Archived links are included.
         """
-        scope = visible_scope(caller)
         check_count(link_ids)
-        found = await asyncio.to_thread(self._store.find_by_ids, link_ids)
-        seen = {link.id: link for link in found if scope.includes(link)}
-        await self.refresh_for(seen.values())
-        return [seen[link_id] for link_id in dict.fromkeys(link_ids) if link_id in seen]
+        return await self.with_many_ids(caller, list(link_ids))
 
     async def with_many_ids(self, caller: Caller, link_ids: Sequence[int]) -> list[Link]:
         """Return what `with_ids` does, for any number of ids."""
-        return [
-            link
-            for chunk in chunked(link_ids, MAX_PAGE_SIZE)
-            for link in await self.with_ids(caller, chunk)
-        ]
+        are_behind = bool(link_ids) and await self.totals.are_behind()
+        links = await self.as_stored_with_ids(caller, link_ids)
+        return await self.totals.applied_to(links) if are_behind else links
+
+    async def as_stored_with_ids(self, caller: Caller, link_ids: Sequence[int]) -> list[Link]:
+        """Do as `with_many_ids` does without asking the click store."""
+        scope = visible_scope(caller)
+        seen: dict[int, Link] = {}
+        for chunk in chunked(link_ids, MAX_PAGE_SIZE):
+            found = await asyncio.to_thread(self._store.find_by_ids, chunk)
+            seen |= {link.id: link for link in found if scope.includes(link)}
+        await self.refresh_for(seen.values())
+        return [seen[link_id] for link_id in dict.fromkeys(link_ids) if link_id in seen]
 
     @in_thread
     def history(self, caller: Caller, link: Link, paging: Paging) -> RecordPage[AuditEntry]:
@@ -191,7 +216,8 @@ class LinkReadService:
 
     async def probe(self) -> None:
         """Raise `UnavailableError` if links cannot be read."""
-        await self.page(OPERATOR, LinkQuery(limit=1))
+        page = await asyncio.to_thread(self._store.select, LinkQuery(limit=1))
+        await self.refresh_for(page.links)
 
     def state_of(self, link: Link) -> State:
         """Return a link's state now, by the blocklist as it was last refreshed."""

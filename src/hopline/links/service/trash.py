@@ -54,7 +54,7 @@ class TrashService:
         key = await self._reader.key(code, domain)
         link = await asyncio.to_thread(self._restore_one, caller, key, link_id)
         await self._reader.refresh_for([link])
-        return link
+        return (await self._reader.totals.applied_to([link]))[0]
 
     async def restore_many(self, caller: Caller, link_ids: Sequence[int]) -> Outcomes:
         """Restore up to 1,000 links. Each succeeds or fails by itself."""

@@ -39,6 +39,16 @@ class ClickLimitStore:
         with self._database.reading() as connection:
             return own_key(connection, key)
 
+    def latest_notes(self, prefix: str, now: float, limit: int) -> list[str]:
+        """Return the names with a prefix whose notes have not expired, the longest-lived first."""
+        query = sa.select(secrets.c.name).where(
+            secrets.c.name.startswith(prefix), secrets.c.expires_at > now
+        )
+        with self._database.reading() as connection:
+            return list(
+                connection.scalars(query.order_by(secrets.c.expires_at.desc()).limit(limit))
+            )
+
     @contextmanager
     def transaction(self, with_feed: bool = False) -> Iterator["ClickLimitTransaction"]:
         """Begin a durable transaction. With the change feed, all other writers of links wait."""

@@ -15,9 +15,10 @@ from hopline.links.lists import LinkQuery
 from hopline.links.models import Lifecycle, Link, LinkOptions, LinkRequest
 from hopline.links.scopes import Scope
 from hopline.links.service.read import MAX_WAITING_SEARCHES, LinkReadService
+from hopline.links.service.totals import MAX_LINKS_IN_SUMS
 from hopline.links.store.links import LinkStore
 from hopline.links.validation import LinkValidator, check_tags
-from hopline.shlink.models import Ordering, ShlinkFilter, Tags
+from hopline.shlink.models import Column, Ordering, ShlinkFilter, Tags
 from hopline.shlink.store import ShlinkQueries
 
 # The most links that are sorted in an order that no index has.
@@ -44,7 +45,10 @@ class ShlinkListService:
         ids, total = await self._executor_for(link_filter).run(
             self._page, link_filter, ordering, window
         )
-        return OffsetPage(await self._reader.with_many_ids(caller, ids), total)
+        links = await self._reader.with_many_ids(caller, ids)
+        if ordering.column is Column.CLICKS:
+            links.sort(key=lambda link: (link.clicks, link.id), reverse=ordering.is_descending)
+        return OffsetPage(links, total)
 
     async def count(self, caller: Caller, link_filter: ShlinkFilter) -> int:
         """Return the number of matching links that the caller may see."""
@@ -60,7 +64,12 @@ class ShlinkListService:
 
     async def clicks(self, caller: Caller) -> int:
         """Return the total clicks of the links that the caller may see, archived ones included."""
-        return await self._counts.run(self._queries.clicks, visible_scope(caller))
+        scope, totals = visible_scope(caller), self._reader.totals
+        if await totals.are_behind():
+            stored = await self._counts.run(self._queries.totals, scope, MAX_LINKS_IN_SUMS + 1)
+            if len(stored) <= MAX_LINKS_IN_SUMS:
+                return sum(await totals.of(stored))
+        return await self._counts.run(self._queries.clicks, scope)
 
     async def tags_of(self, link_ids: Sequence[int]) -> list[tuple[int, str]]:
         """Return pairs of a link's id and a case-folded tag. This checks no permission.
@@ -144,7 +153,7 @@ class ExistingLinkFinder:
         for link in await self._candidates(caller, request, wanted.url):
             is_seen = may_see(caller, link) and link.domain_id == domain_id
             if is_seen and self._is_open(link) and _fits(link, request, wanted, prefix):
-                return link
+                return (await self._reader.totals.applied_to([link]))[0]
         return None
 
     async def _candidates(self, caller: Caller, request: LinkRequest, url: str) -> list[Link]:

@@ -5,6 +5,7 @@ People's clicks come from the links' own totals, and bots' visits from the click
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from hopline.auth.models import Caller
@@ -61,10 +62,11 @@ class ShlinkVisitTotals:
         While the click store is down, bots count as 0, so that links can still be managed.
         """
         selection = ClickFilter([link.id for link in links])
-        try:
-            bots = await self._quick_queries.run(self._reader.bots_by_link, selection, len(links))
-        except UnavailableError:
-            bots = {}
+        bots: dict[int, int] = {}
+        if not self._links.totals.is_store_down:
+            with suppress(UnavailableError):
+                read = self._reader.bots_by_link
+                bots = await self._quick_queries.run(read, selection, len(links))
         return [VisitTotals(link.clicks, bots.get(link.id, 0)) for link in links]
 
     async def of_all(self, caller: Caller) -> VisitTotals:
@@ -99,12 +101,15 @@ class ShlinkVisitTotals:
         """
         clicks = await self._lists.clicks_by_link(caller, link_filter)
         size = window.size_in(len(clicks))
-        ids = await self._sums.run(self._ranked, clicks, is_descending)
+        ids, bots = await self._sums.run(self._ranked, clicks, is_descending)
         links = await self._links.with_many_ids(caller, ids[window.skip : window.skip + size])
+        links.sort(key=lambda link: (link.clicks + bots[link.id], link.id), reverse=is_descending)
         return OffsetPage(links, len(ids))
 
-    def _ranked(self, clicks: dict[int, int], is_descending: bool) -> list[int]:
-        bots = self._reader.bots_by_link(ClickFilter(list(clicks)), MAX_SORTED)
-        return sorted(
-            clicks, key=lambda each: (clicks[each] + bots.get(each, 0), each), reverse=is_descending
-        )
+    def _ranked(
+        self, clicks: dict[int, int], is_descending: bool
+    ) -> tuple[list[int], Counter[int]]:
+        """Return the links' ids in order, and the bots' visits to each."""
+        bots = Counter(self._reader.bots_by_link(ClickFilter(list(clicks)), MAX_SORTED))
+        ids = sorted(clicks, key=lambda id_: (clicks[id_] + bots[id_], id_), reverse=is_descending)
+        return ids, bots

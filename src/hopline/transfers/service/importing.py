@@ -22,6 +22,7 @@ from hopline.core.errors import (
 )
 from hopline.domains.service import DomainService
 from hopline.links.service.create import LinkCreateService
+from hopline.links.service.totals import CurrentTotals
 from hopline.teams.directory import Directory
 from hopline.transfers.models import (
     ClickCounts,
@@ -125,6 +126,7 @@ class LinkImporter:
     rules: ImportRules
     existing_links: ExistingLinks
     open_dry_run_store: Callable[[], AbstractContextManager[DryRunStore]]
+    totals: CurrentTotals
     clock: Clock
     clicks: ClickImporter | None = None  # None in a process that has no click store
 

@@ -16,7 +16,7 @@ from hopline.core.errors import (
 from hopline.domains.models import DEFAULT_DOMAIN, DomainRegistry
 from hopline.domains.service import check_host, with_domain
 from hopline.links.access import may_see
-from hopline.links.models import Lifecycle
+from hopline.links.models import Lifecycle, StoredTotal
 from hopline.transfers.models import (
     PREVIEWED_LINKS,
     DomainRow,
@@ -62,6 +62,8 @@ class LinkRowImport:
         self._dry_run_registry: DomainRegistry | None = None
         self._row_errors: list[RowError] = []
         self._accepted: list[ValidatedRow] = []  # the rows of this step whose links are here now
+        # The rows that have more clicks than their links' stored totals: name, clicks and total.
+        self._larger: list[tuple[str, int, StoredTotal]] = []
 
     async def import_rows(
         self, rows: list[ImportRow | DomainRow], remembers_codes: bool = False
@@ -83,6 +85,7 @@ class LinkRowImport:
         while waiting:
             new, waiting = await asyncio.to_thread(self._skip_existing, waiting)
             waiting = await self._add(new, registry) + waiting
+        await self._note_larger_totals()
         if remembers_codes:
             codes = [
                 (each.written_code, each.link.code)
@@ -91,6 +94,13 @@ class LinkRowImport:
             ]
             await asyncio.to_thread(self._dry_run_store.add_codes, codes)
         return [each.in_columns(columns.get(each.location, {})) for each in self._row_errors]
+
+    async def _note_larger_totals(self) -> None:
+        larger, self._larger = self._larger, []
+        totals = await self._importer.totals.of([stored for _, _, stored in larger])
+        for (name, clicks, _), total in zip(larger, totals, strict=True):
+            if clicks > total:
+                self._progress.note(Remark.LARGER_TOTALS, [name])
 
     async def _add_domains(
         self, registry: DomainRegistry, rows: list[ImportRow | DomainRow]
@@ -189,7 +199,8 @@ class LinkRowImport:
         self._accepted.append(candidate)
         names = [candidate.link.code or existing.url]
         if existing.clicks is not None and candidate.clicks > existing.clicks:
-            self._progress.note(Remark.LARGER_TOTALS, names)
+            stored = StoredTotal(existing.id, existing.clicks, existing.imported_clicks)
+            self._larger.append((names[0], candidate.clicks, stored))
         if existing.is_open and not candidate.is_open:
             self._progress.note(Remark.STILL_OPEN, names)
         if existing.team_id != candidate.link.team_id:
