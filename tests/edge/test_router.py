@@ -55,6 +55,23 @@ async def test_a_look_up_that_began_before_its_domain_was_known_starts_again(
     assert (await visit).location == TARGET
 
 
+@pytest.mark.parametrize("settings", [{"scan_burst": 1}])
+async def test_a_look_up_that_starts_again_and_finds_a_link_is_not_taken_for_a_scan(
+    edge, api, monkeypatch
+):
+    held, visitor = [], {"x_forwarded_for": "203.0.113.9"}
+    await edge.create()
+    with monkeypatch.context() as patch:
+        patch.setattr(edge.parts.links, "fetch", lambda *arguments: held.append(arguments))
+        visit = asyncio.create_task(edge.visit(**visitor))
+        await soon(lambda: held)
+    await api.post("/domains", json={"host": "go.example"})
+    await edge.caught_up()
+    edge.parts.links.fetch(*held[0])
+    assert (await visit).location == TARGET
+    assert [(await edge.visit("/unknown", **visitor)).status for _ in "12"] == [404, 429]
+
+
 async def test_each_domain_has_its_own_answers_for_its_root_and_for_unknown_codes(
     edge, two_domains
 ):
