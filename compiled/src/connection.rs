@@ -173,8 +173,8 @@ impl FastConnection {
         let (method, arguments) = match rest {
             Rest::Nothing => return Ok(calls),
             Rest::End => (intern!(py, "close"), PyTuple::empty(py)),
-            Rest::Visit(visit) => {
-                let fields = (visit.target, visit.headers(py)?, visit.keep_alive);
+            Rest::Visit(visit, address) => {
+                let fields = (visit.target, visit.headers(py)?, visit.keep_alive, address);
                 (intern!(py, "receive_visit"), fields.into_pyobject(py)?)
             }
             Rest::Bytes(bytes) => {

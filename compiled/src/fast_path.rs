@@ -41,8 +41,8 @@ pub enum Rest<'a> {
     Nothing,
     /// Nothing, and the last response must be followed by closing the connection.
     End,
-    /// One ordinary visit, which Python need not parse again.
-    Visit(Visit<'a>),
+    /// One ordinary visit, which Python need not parse again, and its visitor's address.
+    Visit(Visit<'a>, Py<PyBytes>),
     Bytes(&'a [u8]),
 }
 
@@ -127,7 +127,9 @@ impl FastPath {
             };
             if !self.answer(py, &visit, peer)? {
                 if after.is_empty() {
-                    return Ok((&self.responses, Rest::Visit(visit)));
+                    self.parts.copy_address(py, &visit, peer, &mut self.address)?;
+                    let address = PyBytes::new(py, &self.address).unbind();
+                    return Ok((&self.responses, Rest::Visit(visit, address)));
                 }
                 break;
             }

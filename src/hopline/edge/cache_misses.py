@@ -122,9 +122,10 @@ class CacheMissResolver:
         if not is_admitted or (self.shedder.is_overloaded and not self._has_room(lookup)):
             return StatusPage.unavailable
         if self._scans is not None:
-            peer, address = lookup.request.peer, self._visitors.address(lookup.request)
-            proxy = self._visitors.proxies.unnamed_proxy(peer, address)
-            if not self._scans.admits(address, address == peer, now, proxy):
+            request = lookup.request
+            address = request.address or self._visitors.address(request)
+            proxy = self._visitors.proxies.unnamed_proxy(request.peer, address)
+            if not self._scans.admits(address, address == request.peer, now, proxy):
                 return StatusPage.limited
             lookup.charged_address, lookup.charged_proxy = address, proxy
         return None

@@ -153,7 +153,8 @@ class Pages:
 
     def notice(self, notice: StatusPage, request: Request) -> Response:
         """Return a status page."""
-        return self._status_pages[_language_of(request)][notice._name_]
+        language = page_language(request.headers.get("accept-language", b""))
+        return self._status_pages[language][notice._name_]
 
     def blocked(self, request: Request, finding: Finding) -> Response:
         """Return the page for a link whose target is on the blocklist.

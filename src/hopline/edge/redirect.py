@@ -96,7 +96,6 @@ class Redirector:
         """`cdn_until` maps the ids of hot links to the time until which the CDN may cache them."""
         self._record = clicks.record
         self._visitors = visitors
-        self._client = visitors.proxies.client
         self._domains = domains
         self._heads = heads
         self._cdn_until = cdn_until
@@ -108,10 +107,8 @@ class Redirector:
 
         Call `redirect` or `target` first unless the link is plain, since they note the route.
         """
-        headers, address, country = request.headers, request.peer, b""
-        if request.from_proxy:
-            address = self._client(address, headers.get("x-forwarded-for", b""))
-            country = headers.get("country", b"")
+        headers, address = request.headers, request.address or self._visitors.address(request)
+        country = headers.get("country", b"") if request.from_proxy else b""
         agent, referrer = headers.get("user-agent", b""), headers.get("referer", b"")
         languages = headers.get("accept-language", b"")
         details: VisitDetails = languages

@@ -80,9 +80,12 @@ class VisitorReader:
 
     def address(self, request: Request) -> bytes:
         """Return the visitor's packed IP address."""
-        if request.from_proxy:
-            return self.proxies.client(request.peer, request.headers.get("x-forwarded-for", b""))
-        return request.peer
+        if not request.address:
+            request.address = request.peer
+            if request.from_proxy:
+                forwarded_for = request.headers.get("x-forwarded-for", b"")
+                request.address = self.proxies.client(request.peer, forwarded_for)
+        return request.address
 
     def client(self, request: Request) -> Client:
         """Return the client against whom rate limits count this request."""

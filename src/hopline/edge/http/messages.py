@@ -18,12 +18,12 @@ class Request(msgspec.Struct, gc=False):
     peer: bytes  # the packed IP address of the connection's other end
     from_proxy: bool  # whether the peer is a trusted proxy
     keep_alive: bool
+    address: bytes = b""  # the visitor's packed IP address, or empty until it has been worked out
     body: bytes = b""
     # The fields below are filled in while the request is being answered.
     abandoned: bool = False  # the connection has closed, so `reply` must not be called
     wants_preview: bool = False  # the host or the path asks for the preview page
     passed_hash: str | None = None  # the hash of the link password that the visitor got right
-    charged_address: bytes | None = None  # the address that the scan limit charged for the look-up
     variant_id: int = 0  # the variant of a split to which the visitor is sent
     rule_id: int = 0  # the rule that the visitor met
     routed_target: bytes = b""  # the target of that variant or rule

@@ -12,15 +12,17 @@ STATUS = slice(9, 12)  # where a response's head has its status code
 class ResponseMeter:
     """Counts responses by status, and keeps a histogram of their latency.
 
-    A response that is given at once costs only two additions. It is not timed by itself, but gets
-    the duration of the whole batch in which `IoBatcher` handled it.
+    A response costs only two additions. It is not timed by itself, but from the start of the batch
+    in which `IoBatcher` took its request to the end of the batch that wrote it.
     """
 
     def __init__(self) -> None:
-        # To save a call, connections add to these two directly. The keys are status codes.
+        # To save a call, connections add to these four directly. The bytes are status codes.
         self.at_once: defaultdict[bytes, int] = defaultdict(int)
         self.untimed = 0  # responses of the current batch, which `end_batch` will time
         self.after_waiting: defaultdict[bytes, int] = defaultdict(int)
+        # Responses that had to wait, by the monotonic time at which their request's batch began.
+        self.untimed_since: defaultdict[float, int] = defaultdict(int)
         self.latency = Histogram()
         self.refused_connections = 0
         # Returns the compiled path's responses by status since the last call, and their seconds.
@@ -36,16 +38,15 @@ class ResponseMeter:
             self.compiled += total
             self.latency.observe(seconds / total, total)
 
-    def count_late(self, head: bytes, since: float) -> None:
-        """Count and time a response that has waited since the monotonic time `since`."""
-        self.after_waiting[head[STATUS]] += 1
-        self.latency.observe(time.monotonic() - since)
-
     def end_batch(self, began: float) -> None:
-        """Record the batch's duration as the latency of each response that it gave at once."""
+        """Record the latency of the responses that a batch has written."""
+        now = time.monotonic()
         if self.untimed:
-            self.latency.observe(time.monotonic() - began, self.untimed)
+            self.latency.observe(now - began, self.untimed)
             self.untimed = 0
+        while self.untimed_since:
+            since, count = self.untimed_since.popitem()
+            self.latency.observe(now - since, count)
 
     def answers(self) -> dict[str, int]:
         """Return the number of responses for each status code."""

@@ -168,11 +168,17 @@ class HttpProtocol(asyncio.Protocol):
             self._reading_is_paused = True
             self._transport.pause_reading()
 
-    def receive_visit(self, target: str, headers: dict[str, bytes], keep_alive: bool) -> None:
+    def receive_visit(
+        self, target: str, headers: dict[str, bytes], keep_alive: bool, address: bytes
+    ) -> None:
         """Take a `GET` that the compiled path has parsed."""
-        request = Request(b"GET", target, headers, self._peer, self._from_proxy, keep_alive)
-        self._queue.append(request)
-        self._schedule_processing()
+        self._queue.append(
+            Request(b"GET", target, headers, self._peer, self._from_proxy, keep_alive, address)
+        )
+        batcher = self._batcher
+        batcher.due[self] = None
+        if not batcher.is_scheduled:
+            batcher.schedule()
 
     def eof_received(self) -> bool:
         """Keep the connection open, since a client may stop sending and still await responses."""
@@ -255,12 +261,15 @@ class HttpProtocol(asyncio.Protocol):
         self._idle_seconds = self._reading_seconds = 0
         meter = self._meter
         if request.waiting_since:
-            meter.count_late(response.head, request.waiting_since)
+            meter.after_waiting[response.head[STATUS]] += 1
+            meter.untimed_since[request.waiting_since] += 1
         else:
             meter.at_once[response.head[STATUS]] += 1
             meter.untimed += 1
         body = response.body if request.method != b"HEAD" else b""
         batcher = self._batcher
+        if not batcher.is_scheduled:
+            batcher.schedule()
         if not request.keep_alive or state.draining:
             self._write_now(response.head + state.close_tail + body)
             self.close()
@@ -270,8 +279,6 @@ class HttpProtocol(asyncio.Protocol):
             self._schedule_processing()
         else:
             batcher.outbox[self._transport] = response.head + state.keep_alive_tail + body
-            if not batcher.is_scheduled:
-                batcher.schedule()
             if self._fast and self._parser.is_idle and not self._client_is_slow:
                 self._fast.resume()
 
