@@ -2,10 +2,12 @@
 
 import random
 import shutil
+import sqlite3
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 from bench.clicks import month_of_clicks
 from bench.load import Load
@@ -97,8 +99,11 @@ class Stock:
         made = [int(file.stem.partition("-")[2]) for file in self.folder.glob("codes-*.txt")]
         start = max((other for other in made if other < size), default=0)
         print(f"  (making links {start:,} to {size:,})", flush=True)
-        with Hopline(self.copy(self.folder / f"links-{start}", f"links-{size}")) as server:
+        data = self.copy(self.folder / f"links-{start}", f"links-{size}")
+        with Hopline(data) as server:
             codes, _ = create_in_batches(server, range(start, size), some_tagged)
+            server.settle()
+        prune_feed(data)
         return (self.codes(start) if start else []) + codes
 
     def copy(self, source, name):
@@ -108,6 +113,15 @@ class Stock:
         if source.exists():
             shutil.copytree(source, destination)
         return destination
+
+
+def prune_feed(data):
+    """Delete all but the last change from a stopped server's feed, as its worker would in an hour.
+
+    Otherwise a later scenario would pay for deleting the changes that made its links.
+    """
+    with closing(sqlite3.connect(data / "links.db")) as database, database:
+        database.execute("DELETE FROM changes WHERE position < (SELECT max(position) FROM changes)")
 
 
 def _ids_by_code(server):
