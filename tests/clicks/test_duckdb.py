@@ -91,9 +91,9 @@ def test_the_link_that_gained_most_does_not_wait_for_its_turn(store, enriched):
     store.add([enriched(*[click(20)] * 9, *map(click, range(1, 30)))])
     first, second = [], []
     assert store.copy_totals(first.extend, most=2)
-    store.add([enriched(click(25), click(25), click(20), *[click(26, agent=BOT)] * 5)])
+    store.add([enriched(*[click(25)] * 6, *[click(20)] * 5, *[click(26, agent=BOT)] * 7)])
     assert store.copy_totals(second.extend, most=2)
-    assert (first, second) == ([(1, 1), (1, 2), (10, 20)], [(1, 3), (1, 4), (3, 25)])
+    assert (first, second) == ([(1, 1), (1, 2), (10, 20)], [(1, 3), (1, 4), (7, 25)])
 
 
 def test_a_flood_of_new_links_does_not_starve_an_old_one(store, enriched):

@@ -28,12 +28,14 @@ MAX_GAINS_SHARE = 0.25
 # How many consecutive link ids one fold covers, which bounds its time and memory.
 FOLD_WIDTH = 1_000_000
 
-# How many rows of `counts` are read for each link that a page of changed totals should have.
-ROWS_FOR_A_LINK = 10
+# By this factor the range of link ids grows while a page of changed totals is not full.
+GROWTH = 8
 # While copying is behind, it adds this share of a call's links from among the busiest.
 BUSIEST_SHARE = 0.1
 # The busiest links are those with the most clicks since the last call, among at most this many.
-MAX_RECENT_CLICKS = 500_000
+MAX_RECENT_CLICKS = 100_000
+# A link that gained fewer clicks waits for its turn, because scattered totals are dear to read.
+MIN_BUSY_GAIN = 5
 
 _ADD_GAINS = f"""
 INSERT INTO gains
@@ -50,18 +52,14 @@ DELETE FROM gains WHERE {links};
 INSERT INTO totals FROM folded ORDER BY link_id;
 """
 
-# DuckDB finds the lowest rows without reading the rest, but not the lowest distinct ids.
-_NEXT_CHANGED = f"""
-SELECT DISTINCT link_id FROM (
-    SELECT link_id FROM counts
-    WHERE arrival > {{at.copied_to}} AND link_id BETWEEN {{at.next_link}} AND {{at.last_link}}
-    ORDER BY link_id LIMIT {{limit}} * {ROWS_FOR_A_LINK}
-) ORDER BY link_id LIMIT {{limit}}
+_CHANGED = """
+SELECT DISTINCT link_id FROM counts WHERE arrival > ? AND link_id BETWEEN ? AND ?
+ORDER BY link_id LIMIT ?
 """
 
 _BUSIEST = f"""
 SELECT link_id FROM clicks WHERE arrival > {{after}} AND agent_id <> {BOT}
-GROUP BY link_id ORDER BY count(*) DESC LIMIT {{limit}}
+GROUP BY link_id HAVING count(*) >= {MIN_BUSY_GAIN} ORDER BY count(*) DESC LIMIT {{limit}}
 """
 
 
@@ -186,10 +184,15 @@ def _advance(cursor: Cursor, position: _Position, head: int, limit: int) -> list
         cursor.execute(f"SELECT max(link_id) FROM counts WHERE arrival > {position.copied_to}")
         [(last_link,)] = cursor.fetchall()
         position.pass_to, position.next_link, position.last_link = head, 0, last_link or 0
-    rows = cursor.execute(_NEXT_CHANGED.format(at=position, limit=limit)).fetchall()
-    link_ids = [link_id for (link_id,) in rows]
-    if link_ids and link_ids[-1] < position.last_link:
-        position.next_link = link_ids[-1] + 1
-    else:
+    link_ids: list[int] = []
+    width = 2 * limit
+    while position.next_link <= position.last_link and len(link_ids) < limit:
+        last = min(position.next_link + width, position.last_link)
+        wanted = limit - len(link_ids)
+        cursor.execute(_CHANGED, [position.copied_to, position.next_link, last, wanted])
+        link_ids += [link_id for (link_id,) in cursor.fetchall()]
+        position.next_link = (link_ids[-1] if len(link_ids) == limit else last) + 1
+        width *= GROWTH
+    if position.next_link > position.last_link:
         position.copied_to = position.pass_to
     return link_ids
