@@ -74,7 +74,7 @@ class RateCounter:
             counts = self._seconds.setdefault(second := math.ceil(time), Counter())
             counts.update(batch.link_ids)
             if len(counts) > 2 * self._links_in_a_second:
-                self._seconds[second] = Counter(dict(counts.most_common(self._links_in_a_second)))
+                self._seconds[second] = _busiest(counts, self._links_in_a_second)
         for second in sorted(self._seconds)[: -WINDOW - 1]:
             del self._seconds[second]
 
@@ -106,8 +106,14 @@ class RateCounter:
         minutes = (end - start) / MINUTE
         least = self._rules.threshold / MAX_WORKERS_FOR_A_LINK * minutes
         busy = Counter({link_id: count for link_id, count in visits.items() if count >= least})
-        busiest = busy.most_common(2 * self._rules.limit)
-        return {link_id: round(count / minutes) for link_id, count in busiest}
+        busiest = _busiest(busy, 2 * self._rules.limit)
+        return {link_id: round(count / minutes) for link_id, count in busiest.items()}
+
+
+def _busiest(counts: Counter[int], limit: int) -> Counter[int]:
+    """Keep the links with the highest counts, several times faster than `most_common` does."""
+    link_ids = sorted(counts, key=counts.__getitem__, reverse=True)[:limit]
+    return Counter({link_id: counts[link_id] for link_id in link_ids})
 
 
 class Ranking:
