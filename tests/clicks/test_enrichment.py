@@ -1,6 +1,10 @@
-import pytest
+from hashlib import blake2b
 
-from hopline.clicks.enrichment import NEW_HOSTS, OTHER, SALT_LIFETIME, Enricher, referrer_host
+import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from hopline.clicks.enrichment import NEW_HOSTS, OTHER, Enricher, referrer_host
+from hopline.clicks.visitors import SALT_LIFETIME
 from hopline.core.clock import DAY
 from hopline.storage.installation import Secrets
 from tests.support.clicks import NOON, batch, click
@@ -15,6 +19,22 @@ def test_a_visitor_is_an_address_and_a_browser_for_one_day(enricher, sqlite, clo
     assert visitor(enricher) == visitor(another_worker, link_id=2, time=NOON + DAY / 2 - 1)
     others = [{}, {"time": NOON + DAY / 2}, {"address": "2001:db8::1"}, {"agent": b"Mozilla/4"}]
     assert len({visitor(enricher, **fields) for fields in others}) == 4
+
+
+@pytest.mark.parametrize("days", [1, 3])
+def test_a_visitor_id_is_a_cbc_mac_under_its_own_days_salt(enricher, sqlite, days):
+    addresses = ["203.0.113.9", "2001:db8::1", "0.0.0.0", "2001:db8::2"]
+    clicks = [
+        click(time=NOON + n % days * DAY, address=addresses[n % 4], agent=b"Mozilla/%d" % (n % 5))
+        for n in range(12)
+    ]
+    ids, expected = enricher.enrich(batch(*clicks)).visitors, b""
+    for time, _, address, agent, *_ in clicks:
+        [salt] = Secrets(sqlite).secrets([f"visitors:{int(time // DAY)}"])
+        message = blake2b(agent, digest_size=16).digest() + address.rjust(16, b"\0")
+        cipher = Cipher(algorithms.AES(salt), modes.CBC(bytes(16)))
+        expected += cipher.encryptor().update(message)[16:24]
+    assert ids == expected
 
 
 def test_a_visitor_cannot_be_recomputed_once_the_salt_is_forgotten(enricher, sqlite, clock):

@@ -10,8 +10,6 @@ which are over twice as fast as cachetools on a hit.
 
 import functools
 import re
-from array import array
-from hashlib import blake2b, blake2s
 
 import ada_url
 
@@ -20,8 +18,9 @@ from hopline.clicks.locations import locations_of
 from hopline.clicks.models.batches import Batch, DictColumn, EnrichedBatch, UtmStamp, Visit
 from hopline.clicks.ports import GeoIp
 from hopline.clicks.targets import TargetSource
-from hopline.clicks.user_agents import CACHED_AGENTS, UserAgentParser, parse_user_agent
-from hopline.core.clock import DAY, Clock
+from hopline.clicks.user_agents import UserAgentParser, parse_user_agent
+from hopline.clicks.visitors import VisitorHasher
+from hopline.core.clock import Clock
 from hopline.core.headers import preferred_languages
 from hopline.storage.installation import Secrets
 
@@ -35,10 +34,6 @@ NEW_LANGUAGES = 500
 NEW_LANGUAGE_INTERVAL = 600.0
 NEW_UTMS = 1000
 NEW_UTM_INTERVAL = 60.0
-
-# A day's salt is kept long enough for late batches. Once it is gone, that day's visitor ids cannot
-# be traced to an address.
-SALT_LIFETIME = 3 * DAY
 
 _AUTHORITY = re.compile(rb"[A-Za-z][-+.A-Za-z0-9]*://([^/?#\\]+)")
 # The URL parser would return such a host unchanged, at twenty times the cost.
@@ -64,8 +59,7 @@ class Enricher:
         `targets`, clicks that came without UTM values get those of their links.
         """
         self._geoip = geoip
-        self._secrets = secrets
-        self._clock = clock
+        self._visitors = VisitorHasher(secrets, clock)
         self._parse_agent = UserAgentParser(clock).read if limits_new_headers else parse_user_agent
         self._targets = targets
         self._limits_new_headers = limits_new_headers
@@ -74,7 +68,6 @@ class Enricher:
         self._new_utms: NewValueLimiter[UtmStamp | None] = NewValueLimiter(
             clock, NEW_UTMS, NEW_UTM_INTERVAL, UtmStamp(OTHER, OTHER, OTHER)
         )
-        self._salts_of = functools.lru_cache(maxsize=2)(self._fetch_salts)
 
     def enrich(self, batch: Batch) -> EnrichedBatch:
         """Return the batch as it is stored. May do blocking I/O."""
@@ -85,7 +78,7 @@ class Enricher:
             id=batch.id,
             times=batch.times,
             link_ids=batch.link_ids,
-            visitors=self._visitor_ids(batch),
+            visitors=self._visitors.ids_of(batch),
             agents=batch.user_agents.map(self._parse_agent),
             referrers=hosts,
             places=locations_of(batch, self._geoip),
@@ -114,7 +107,7 @@ class Enricher:
         forwarded = batch.visits.map(lambda visit: visit.forwarded)
         if self._limits_new_headers:
             forwarded = self._new_utms.limit(forwarded, batch.link_ids)
-        if len(own.values) == 1:
+        if len(own.values) == 1:  # this saves a step for each click
             return forwarded.map(functools.partial(_with_forwarded, own.values[0]))
         pairs = DictColumn.of(list(zip(own.indexes, forwarded.indexes, strict=True)))
         return pairs.map(
@@ -127,26 +120,6 @@ class Enricher:
         stamps = self._targets.stamps_of(set(batch.link_ids)) if self._targets else {}
         unknown = UtmStamp()
         return DictColumn.of([stamps.get(link_id, unknown) for link_id in batch.link_ids])
-
-    def _visitor_ids(self, batch: Batch) -> bytes:
-        """Hash each click's daily salt, user agent and address into an 8-byte visitor id.
-
-        The salt goes first, because BLAKE2 can safely be keyed by a prefix.
-        """
-        agents = batch.user_agents.map(_digest).rows()
-        inputs = map(b"".join, zip(self._salts(batch.times), agents, batch.addresses, strict=True))
-        digests = b"".join(map(blake2s.digest, map(blake2s, inputs)))
-        return array("q", digests)[:: blake2s.MAX_DIGEST_SIZE // 8].tobytes()
-
-    def _salts(self, times: list[float]) -> list[bytes]:
-        if (day := min(times) // DAY) == max(times) // DAY:
-            return self._salts_of(day) * len(times)
-        days = DictColumn.of([time // DAY for time in times])
-        return list(DictColumn(self._salts_of(*days.values), days.indexes).rows())
-
-    def _fetch_salts(self, *days: float) -> list[bytes]:
-        names = [f"visitors:{day:.0f}" for day in days]
-        return self._secrets.secrets(names, self._clock() + SALT_LIFETIME)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -189,8 +162,3 @@ def _host(authority: bytes) -> str:
         return ada_url.URL("https://" + authority.decode()).hostname
     except ValueError:
         return ""
-
-
-@functools.lru_cache(CACHED_AGENTS)
-def _digest(user_agent: bytes) -> bytes:
-    return blake2b(user_agent, digest_size=16).digest()

@@ -75,8 +75,10 @@ class Secrets:
         self._database = database
 
     @retried
-    def secrets(self, names: Sequence[str], expires_at: float | None = None) -> list[bytes]:
-        """Return 32 random bytes for each name, and create those that are missing.
+    def secrets(
+        self, names: Sequence[str], expires_at: float | None = None, size: int = 32
+    ) -> list[bytes]:
+        """Return the random bytes of each name, and create `size` bytes for one that is missing.
 
         Every caller gets the same bytes until the secret has expired and is deleted.
         """
@@ -86,7 +88,7 @@ class Secrets:
         if len(rows) < len(names):
             with self._database.writing() as connection:
                 # The names are sorted, so that two writers cannot deadlock.
-                new = [(name, token_bytes(32), expires_at) for name in sorted(names)]
+                new = [(name, token_bytes(size), expires_at) for name in sorted(names)]
                 insert_new(connection, secrets, new)
                 rows = connection.execute(query).all()
         values = {name: bytes(value) for name, value in rows}
