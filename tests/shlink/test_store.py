@@ -92,6 +92,10 @@ async def test_filters_orders_and_sums_agree_with_the_links(made, database, cloc
     assert index.clicks_by_link(ShlinkFilter(scope=ANNS)) == {made["b"].id: 4, made["c"].id: 0}
     scopes = (EVERYONE, ANNS, OPERATORS, Scope.owner(8))
     assert [index.clicks(scope) for scope in scopes] == [15, 12, 3, 0]
+    assert [sum(each.clicks for each in index.totals(one, 9)) for one in scopes] == [15, 12, 3, 0]
+    assert len(index.totals(EVERYONE, 2)) == 2
+    tagged = TagStore(database).totals(ANNS, ["ÉTÉ", "x"])
+    assert sorted((tag, total.clicks) for tag, total in tagged) == [("x", 0), ("été", 4)]
     assert sorted(index.tags_of([made["c"].id])) == [(made["c"].id, "5%"), (made["c"].id, "x")]
 
 
