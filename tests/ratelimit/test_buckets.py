@@ -52,3 +52,13 @@ def test_a_bucket_is_drained_no_deeper_than_its_debt_and_never_filled_by_that():
         bucket.drain("a", 0, backlog)
         waits.append(bucket.wait("a", 0))
     assert waits == [20, 20, 30]
+
+
+def test_a_bucket_is_forgotten_once_it_is_full_again_and_no_sooner():
+    bucket = Buckets(burst=1, interval=10)
+    assert bucket.try_take("early", 0)
+    assert bucket.try_take("late", 5)
+    assert bucket.try_take("new", 11)
+    assert list(bucket._full_at) == ["late", "new"]
+    assert not bucket.try_take("late", 11)
+    assert bucket.try_take("early", 11)

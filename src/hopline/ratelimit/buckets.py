@@ -3,6 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 
 from hopline.core.errors import LimitedError
 
@@ -12,6 +13,7 @@ SLACK = 0.0005
 # In seconds. A time that is further behind than this means that the clock was set back, and not
 # just that a caller is late.
 CLOCK_STEP = 5
+SWEEP_INTERVAL = 0.01  # seconds between two looks for buckets that are full again
 
 
 class Buckets:
@@ -31,7 +33,7 @@ class Buckets:
         self.max_backlog = self.span + max_debt
         # The moment at which each bucket will be full again, which is all the state that it needs.
         self._full_at: OrderedDict[Hashable, float] = OrderedDict()
-        self._latest = -math.inf
+        self._latest = self._swept_at = -math.inf
 
     def wait(self, key: Hashable, now: float, tokens: int = 1) -> float:
         """Return the seconds until the bucket has that many tokens, or 0 if it has them now."""
@@ -56,6 +58,8 @@ class Buckets:
             self._full_at[key], self._latest = now + self.interval, now
             if len(self._full_at) > MAX_KEYS:
                 self._full_at.popitem(last=False)
+            if abs(now - self._swept_at) > SWEEP_INTERVAL:
+                self._forget_refilled(now)
         elif self.wait(key, now):
             return False
         else:
@@ -72,6 +76,16 @@ class Buckets:
         self._full_at[key] = full_at
         self._full_at.move_to_end(key)
         if len(self._full_at) > MAX_KEYS:
+            self._full_at.popitem(last=False)
+
+    def _forget_refilled(self, now: float) -> None:
+        """Forget the least recently used buckets, up to the first that is not full again.
+
+        That changes no answer, and keeps the table small enough for the processor's cache.
+        """
+        self._swept_at = now
+        refilled = list(takewhile(lambda full_at: full_at <= now, self._full_at.values()))
+        for _ in refilled:
             self._full_at.popitem(last=False)
 
     def _backlog(self, key: Hashable, now: float) -> float:
