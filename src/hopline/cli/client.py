@@ -145,7 +145,7 @@ def _in_process(settings: Settings) -> Iterator[Send]:
         from hopline.wiring.admin import open_admin
 
     configure_logs("cli", "warning", "text")
-    with open_admin(settings) as admin, asyncio.Runner() as runner:
+    with open_admin(settings, is_command=True) as admin, asyncio.Runner() as runner:
         client = httpx.Client(transport=InProcess(admin.app, runner))
         # No worker is running, so a request that reads clicks first stores those in the spool.
         run_worker_once = functools.cache(admin.worker.run_inline)

@@ -120,10 +120,14 @@ class DataFolder:
                 "`hopline restore` with a new folder. To start afresh, move this folder aside"
             )
 
+    def has_had_clicks(self) -> bool:
+        """Say whether this folder has ever had `clicks.duckdb`."""
+        # Release 0.1.0 left no note, but its server wrote `set-up` after opening the click store.
+        return self._has_had_clicks.exists() or self._set_up.exists()
+
     def require_clicks(self, is_known_to_have_had: bool = False) -> None:
         """Refuse to let an empty `clicks.duckdb` take the place of one that has held clicks."""
-        # Release 0.1.0 left no note, but its server wrote `set-up` after opening the click store.
-        was_in_use = is_known_to_have_had or self._has_had_clicks.exists() or self._set_up.exists()
+        was_in_use = is_known_to_have_had or self.has_had_clicks()
         if was_in_use and not self.clicks.exists():
             raise SetupError(
                 f"{self.clicks.absolute()} is missing, but this installation has had a click "

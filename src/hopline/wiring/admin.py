@@ -125,9 +125,15 @@ async def running(config: ChildConfig) -> AsyncIterator[None]:
 
 @contextmanager
 def open_admin(
-    settings: Settings, clock: Clock = time.time, supervisor_id: str = SUPERVISOR_ID
+    settings: Settings,
+    clock: Clock = time.time,
+    supervisor_id: str = SUPERVISOR_ID,
+    is_command: bool = False,
 ) -> Iterator[Admin]:
-    """Build the admin application without starting it. The click store opens when first used."""
+    """Build the admin application without starting it. The click store opens when first used.
+
+    `is_command` says that it serves one command, while no server has the data folder.
+    """
     with (
         open_backends(settings, clock) as backends,
         open_limiter(settings, backends.database, clock) as limiter,
@@ -136,7 +142,9 @@ def open_admin(
         refuses_unknown = settings.google_outage == "refuse"
         with startup_errors("the links database"):
             scanner = TargetScanner(backends.safety, backends.lookup, refuses_unknown, clock)
-        totals = build_current_totals(settings, backends.clicks.storage)
+        totals = build_current_totals(
+            settings, backends.clicks.storage, backends.database, is_command
+        )
         settled_total = backends.clicks.backlog.settled_total
         limit_starter = ClickLimitStarter(
             backends.links, ClickLimitStore(backends.database), totals, settled_total, clock

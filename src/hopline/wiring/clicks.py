@@ -20,6 +20,7 @@ from hopline.clicks.targets import TargetSource
 from hopline.core.clock import Clock
 from hopline.core.scheduler import Job
 from hopline.core.service_urls import ServiceUrl
+from hopline.links.ports import ClickCounts
 from hopline.links.service.read import LinkReadService
 from hopline.links.service.totals import CurrentTotals
 from hopline.links.store.totals import has_counted_clicks
@@ -57,6 +58,8 @@ class ClickStorage:
     check_file: Callable[[], None] = lambda: None
     # The leader's job that a shared store needs to keep its totals and its feed current.
     add_up_totals: Job | None = None
+    # Reads totals from a store that is a file, without keeping other processes out of it.
+    borrowed_counts: ClickCounts | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,7 @@ def open_click_storage(
 
 @contextmanager
 def _duckdb(settings: Settings, clock: Clock) -> Iterator[ClickStorage]:
+    from hopline.clicks.duckdb.borrowed import BorrowedCounts
     from hopline.clicks.duckdb.database import DuckDbFile
     from hopline.clicks.duckdb.eraser import DuckDbEraser
     from hopline.clicks.duckdb.mirror import DuckDbMirror
@@ -134,6 +138,7 @@ def _duckdb(settings: Settings, clock: Clock) -> Iterator[ClickStorage]:
             is_shared=False,
             snapshots=snapshots,
             check_file=file.check,
+            borrowed_counts=BorrowedCounts(path, settings.click_memory, clock),
         )
 
 
@@ -173,10 +178,22 @@ def build_selector(
     return ClickSelector(links, MirrorSource(database), build_mirror(storage, database, clock))
 
 
-def build_current_totals(settings: Settings, storage: ClickStorage) -> CurrentTotals:
-    """Build the object that reads links' totals from a click store. It creates no DuckDB file."""
-    file = DataFolder(settings.data).clicks
-    return CurrentTotals(storage.store, lambda: storage.is_shared or file.exists())
+def build_current_totals(
+    settings: Settings, storage: ClickStorage, database: Database, is_command: bool = False
+) -> CurrentTotals:
+    """Build the object that reads links' totals from a click store. It creates no DuckDB file.
+
+    For a command, it does not keep the file open either, since a server may want to start.
+    """
+    if storage.is_shared:
+        return CurrentTotals(storage.store)
+    folder = DataFolder(settings.data)
+
+    def is_missing() -> bool:
+        return folder.has_had_clicks() or has_counted_clicks(database)
+
+    counts = storage.borrowed_counts if is_command else storage.store
+    return CurrentTotals(counts, folder.clicks.exists, is_missing)
 
 
 def require_click_file(settings: Settings, database: Database | None) -> None:

@@ -81,7 +81,7 @@ class _Source:
         self._safety = backends.safety
         self._clicks: ClickReader = backends.clicks.storage.reader
         self._mirror = build_mirror(backends.clicks.storage, backends.database, clock)
-        self._totals = build_current_totals(settings, backends.clicks.storage)
+        self._totals = build_current_totals(settings, backends.clicks.storage, backends.database)
         self._clock = clock
         self._blocklist: Blocklist | None = None
 

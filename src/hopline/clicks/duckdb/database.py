@@ -150,8 +150,9 @@ class DuckDbFile:
     unavailable while the file that it opened is missing from its path.
     """
 
-    def __init__(self, path: Path, max_memory: int) -> None:
+    def __init__(self, path: Path, max_memory: int, open_timeout: float = OPEN_TIMEOUT) -> None:
         self.path = path
+        self._open_timeout = open_timeout
         self._config: dict[str, str | bool | int | float | list[str]] = {
             "memory_limit": f"{max_memory}B",
             "threads": THREADS,
@@ -219,7 +220,7 @@ class DuckDbFile:
                 self._database.execute("CHECKPOINT")
                 self.check()
                 self._move_into_place(new)
-                self._database = self._connect(OPEN_TIMEOUT)
+                self._database = self._connect(self._open_timeout)
             finally:
                 self._is_being_replaced = False
                 self._opening.notify_all()
@@ -241,7 +242,7 @@ class DuckDbFile:
     def _cursor(self) -> Iterator[Cursor]:
         with self._opening:
             self._opening.wait_for(lambda: not self._is_being_replaced)
-            self._database = self._database or self._connect(OPEN_TIMEOUT)
+            self._database = self._database or self._connect(self._open_timeout)
             cursor = self._database.cursor()
             self._transactions += 1
         try:

@@ -43,9 +43,16 @@ class CurrentTotals:
     """
 
     def __init__(
-        self, counts: ClickCounts | None, has_store: Callable[[], bool] = lambda: True
+        self,
+        counts: ClickCounts | None,
+        has_store: Callable[[], bool] = lambda: True,
+        is_store_missing: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`counts` is asked only while `has_store`, since that could create an empty store."""
+        """`counts` is asked only while `has_store`, since that could create an empty store.
+
+        `is_store_missing` tells a store that is lost or elsewhere from one that was never made.
+        """
+        self._is_store_missing = is_store_missing
         self._counts = counts
         self._has_store = has_store
         self._queries = ThreadPoolExecutor(2, "totals")
@@ -111,6 +118,11 @@ class CurrentTotals:
             self.is_store_down = False
 
     async def _or_raise(self, read: Callable[[], Result]) -> Result:
+        if not self._has_store() and await asyncio.to_thread(self._is_store_missing):
+            raise UnavailableError(
+                "This data folder has no click store, so the links' totals could be too low. "
+                "Export from the server that has it. If it is lost, run `hopline doctor`."
+            )
         try:
             return await self._exports.run(read)
         except (UnavailableError, SetupError) as error:
