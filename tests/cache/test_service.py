@@ -123,6 +123,34 @@ async def test_unknown_codes_share_a_feed_read_and_stay_off_the_links(edge):
     assert edge.loads.calls == []
 
 
+async def test_on_sqlite_an_unknown_code_reads_the_feed_only_after_a_commit(
+    sqlite, clock, monkeypatch
+):
+    monkeypatch.setattr(follower, "POLL_INTERVAL", PATIENCE)
+    released = asyncio.Queue()
+
+    async def ignore(changes):
+        pass
+
+    def release(waiters, is_current):
+        if waiters:
+            released.put_nowait(is_current)
+
+    feed = follower.FeedFollower(ChangeFeed(sqlite), None, ignore, ignore, release)
+
+    async def reads_for_a_waiter():
+        before = feed.reads
+        feed.after_next_read(None)
+        assert await released.get()
+        return feed.reads - before
+
+    following = asyncio.create_task(feed.run())
+    assert [await reads_for_a_waiter() for _ in range(3)] == [1, 0, 0]
+    put_domain(sqlite, Domain(1, "other.example"))
+    assert [await reads_for_a_waiter() for _ in range(3)] == [1, 0, 0]
+    following.cancel()
+
+
 async def test_links_are_found_while_the_filter_is_being_built_and_after(unstarted, links):
     edge = unstarted
     await create(links, OLD, code="m")

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -66,6 +67,7 @@ class FeedFollower(Generic[Waiter]):
         self._reader = DeadlineReader(feed.is_local)
         self._outage = OutageLogger(log, "reading the change feed")
         self._last: Change | None = None
+        self._mark: int | None = None  # the database's `commit_mark` before the last good read
         self._waiters: list[Waiter] = []
         self._next_read: asyncio.Future[bool] | None = None
         self._wake = asyncio.Event()
@@ -85,8 +87,9 @@ class FeedFollower(Generic[Waiter]):
     def after_next_read(self, waiter: Waiter) -> None:
         """Release `waiter` once every change that was committed before now has been applied.
 
-        Waiters share a read, and reads are at least `MIN_READ_GAP` apart. Beyond `MAX_WAITERS`, a
-        waiter is released at once, as if the read had failed.
+        Waiters share a read, and reads are at least `MIN_READ_GAP` apart. They need none if a local
+        database has had no commit since the last. Beyond `MAX_WAITERS`, a waiter is released at
+        once, as if the read had failed.
         """
         if not self._waiters:
             self._wake.set()
@@ -108,8 +111,9 @@ class FeedFollower(Generic[Waiter]):
 
     async def catch_up(self) -> bool:
         """Read and apply all new changes, and return whether that succeeded."""
-        began = time.monotonic()
+        began, self._mark = time.monotonic(), None
         try:
+            mark = await self._reader.read(self._feed.commit_mark) if self._feed.is_local else None
             while await self._read_page():
                 await asyncio.sleep(0)  # lets the loop serve visitors between pages
                 began = time.monotonic()
@@ -117,8 +121,19 @@ class FeedFollower(Generic[Waiter]):
             self._outage.failed(error)
             return False
         self._outage.succeeded()
-        self._current_at = began
+        self._current_at, self._mark = began, mark
         return True
+
+    async def _has_had_no_commit(self) -> bool:
+        """Return whether the database is known to be as it was at the last read of the feed."""
+        began = time.monotonic()
+        with suppress(UnavailableError):  # A read of the feed will then report the outage.
+            if self._mark is not None and self._mark == await self._reader.read(
+                self._feed.commit_mark
+            ):
+                self._current_at = began
+                return True
+        return False
 
     async def _follow(self) -> None:
         loop = asyncio.get_running_loop()
@@ -127,10 +142,12 @@ class FeedFollower(Generic[Waiter]):
             waiters, self._waiters = self._waiters, []
             this_read, self._next_read = self._next_read, None
             self._wake.clear()
-            self._release(waiters, was_read := await self.catch_up())
+            needs_read = not (waiters and await self._has_had_no_commit())
+            is_current = await self.catch_up() if needs_read else True
+            self._release(waiters, is_current)
             if this_read:
-                this_read.set_result(was_read)
-            await asyncio.sleep(MIN_READ_GAP)
+                this_read.set_result(is_current)
+            await asyncio.sleep(MIN_READ_GAP if needs_read else 0)
             if not self._waiters:
                 can_be_woken = self._listener and self._listener.is_listening
                 interval = SLOW_POLL_INTERVAL if can_be_woken else POLL_INTERVAL

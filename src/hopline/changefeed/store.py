@@ -24,6 +24,7 @@ class ChangeFeed:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.is_local = database.is_local
+        self.commit_mark = database.commit_mark
 
     def latest(self) -> Change:
         """Return the newest change. The feed is never empty."""

@@ -1,5 +1,6 @@
 """The base class of the links database, and its implementation on SQLite."""
 
+import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -91,6 +92,10 @@ class Database(ABC):
         """Open a transaction for a migration, which only one process can hold at a time."""
         return self.writing()
 
+    def commit_mark(self) -> int | None:
+        """Return a number that changes with every commit, or None if that would take a query."""
+        return None
+
     def release_cache(self) -> None:  # noqa: B027
         """Free the writer's page cache, which long runs of inserts fill with unneeded pages."""
 
@@ -169,6 +174,12 @@ class SqliteDatabase(Database):
             yield connection
         # A commit must not be acknowledged if its file was deleted meanwhile.
         self.check_file()
+
+    def commit_mark(self) -> int:
+        try:
+            return self._file.data_version()
+        except sqlite3.Error as error:
+            raise UnavailableError(_DOWN) from error
 
     def check_file(self) -> None:
         self._file.check(_DOWN)

@@ -114,6 +114,15 @@ class HeldFile:
                 raise
             self._is_salvaged = False
 
+    def data_version(self) -> int:
+        """Return SQLite's number that changes whenever any connection commits to the file."""
+        with self._lock:
+            if self._anchor is None:
+                self._hold()
+            assert self._anchor
+            [(version,)] = self._anchor.execute("PRAGMA data_version").fetchall()
+        return int(version)
+
     def close(self) -> None:
         """Let go of the file. If it is gone, first save the commits in its write-ahead log."""
         if self._watch and self._watch.loss():
