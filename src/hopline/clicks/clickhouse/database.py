@@ -2,9 +2,9 @@
 
 import struct
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client, compression, exceptions, httputil
@@ -49,6 +49,8 @@ _SETTINGS = {
 # The columns of an insert, each keyed by its name and type, such as `link_id Int64`.
 Columns = Mapping[str, Sequence[Any]]
 
+T = TypeVar("T")
+
 
 class ClickHouse:
     """The connection to a ClickHouse server, which threads may share.
@@ -88,6 +90,18 @@ class ClickHouse:
         with self._opening:
             self._client = None
             self._pool.clear()
+
+    def source(self, table: str) -> str:
+        """Return the name by which a report reads a table. In a cluster, it covers all shards."""
+        return table
+
+    def shards(self) -> Sequence["ClickHouse"]:
+        """Return the shards, each of which has all tables. A single server is its own only one."""
+        return [self]
+
+    def on_each_shard(self, work: Callable[["ClickHouse"], T]) -> list[T]:
+        """Call a function with every shard at once, and return its results in their order."""
+        return [work(self)]
 
     def rows(
         self,

@@ -54,36 +54,38 @@ class ClickHouseEraser:
     def __init__(self, server: ClickHouse, clock: Clock) -> None:
         self._server = server
         self._clock = clock
-        self._totals = Totals(server, Notes(server, clock))
 
     def due(self) -> Sequence[int]:
         return [link_id for (link_id,) in self._server.rows(_DUE, {"now": int(self._clock())})]
 
     def erase(self, link_ids: Sequence[int]) -> None:
         ids = f"[{','.join(f'{each:d}' for each in link_ids)}]"
-        self._delete(CLICKS, f"link_id IN {ids}")
-        self._delete(CLICKS, f"link_id = {NO_LINK} AND visitor IN {ids}")
-        self._delete(CONVERSIONS, f"link_id IN {ids}")
-        # A waiting note would bring a total back. One that is done loses its links when it merges.
-        self._totals.add_up()
-        for partition in self._server.partitions(NOTES, f"hasAny(link_ids, {ids})"):
-            self._server.run(f"OPTIMIZE TABLE {NOTES} PARTITION {partition:d} FINAL")
-        if partitions := self._server.partitions(ARRIVALS, f"hasAny(link_ids, {ids})"):
-            self._server.run(_ARRIVALS_WITHOUT.format(ids=ids))
-        for partition in partitions:
-            self._server.run(f"OPTIMIZE TABLE {ARRIVALS} PARTITION {partition:d} FINAL")
-        for table in (TALLIES, TOTALS):
-            if self._server.rows(f"SELECT 1 FROM {table} WHERE link_id IN {ids} LIMIT 1"):
-                self._server.run(f"ALTER TABLE {table} DELETE WHERE link_id IN {ids}")
+        self._server.on_each_shard(lambda shard: self._sweep(shard, ids))
+        _delete(self._server, CONVERSIONS, f"link_id IN {ids}")
         # A row without labels stays, because it hides the older rows of its code.
-        self._delete(MIRRORED_LINKS, f"link_id IN {ids} AND notEmpty(labels)")
+        _delete(self._server, MIRRORED_LINKS, f"link_id IN {ids} AND notEmpty(labels)")
         self._server.run(_NOTE_SWEEP.format(ids=ids, due=int(self._clock() + SECOND_SWEEP_AFTER)))
 
-    def _delete(self, table: str, condition: str) -> None:
-        for partition in self._server.partitions(table, condition):
-            self._server.run(
-                f"ALTER TABLE {table} DELETE IN PARTITION {partition:d} WHERE {condition}"
-            )
+    def _sweep(self, shard: ClickHouse, ids: str) -> None:
+        """Remove the links' clicks from one shard, with all that was derived from them."""
+        _delete(shard, CLICKS, f"link_id IN {ids}")
+        _delete(shard, CLICKS, f"link_id = {NO_LINK} AND visitor IN {ids}")
+        # A waiting note would bring a total back. One that is done loses its links when it merges.
+        Totals(shard, Notes(shard, self._clock)).add_up()
+        for partition in shard.partitions(NOTES, f"hasAny(link_ids, {ids})"):
+            shard.run(f"OPTIMIZE TABLE {NOTES} PARTITION {partition:d} FINAL")
+        if partitions := shard.partitions(ARRIVALS, f"hasAny(link_ids, {ids})"):
+            shard.run(_ARRIVALS_WITHOUT.format(ids=ids))
+        for partition in partitions:
+            shard.run(f"OPTIMIZE TABLE {ARRIVALS} PARTITION {partition:d} FINAL")
+        for table in (TALLIES, TOTALS):
+            if shard.rows(f"SELECT 1 FROM {table} WHERE link_id IN {ids} LIMIT 1"):
+                shard.run(f"ALTER TABLE {table} DELETE WHERE link_id IN {ids}")
+
+
+def _delete(server: ClickHouse, table: str, condition: str) -> None:
+    for partition in server.partitions(table, condition):
+        server.run(f"ALTER TABLE {table} DELETE IN PARTITION {partition:d} WHERE {condition}")
 
 
 def refuse_clicks(server: ClickHouse, generation: int, link_ids: Sequence[int]) -> None:
