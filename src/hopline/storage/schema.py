@@ -196,6 +196,34 @@ changes = sa.Table(
     **TABLE_OPTIONS,
 )
 
+# The Bloom filter that the worker saves for edges. It is derived from `links` and the change feed,
+# so backups and `hopline copy` leave it out.
+filter_state = sa.Table(
+    "filter_state",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("content", LONG_BINARY, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+filter_pieces = sa.Table(
+    "filter_pieces",
+    metadata,
+    sa.Column("first_code", exact_text(64), primary_key=True),
+    sa.Column("content", LONG_BINARY, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+filter_additions = sa.Table(
+    "filter_additions",
+    metadata,
+    sa.Column("position", ROW_ID, primary_key=True, autoincrement=False),
+    sa.Column("content", LONG_BINARY, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+FILTER_TABLES = (filter_state, filter_pieces, filter_additions)
+
 # For each CDN zone, the position in the change feed up to which it has been purged.
 purge_marks = sa.Table(
     "purge_marks",
