@@ -96,7 +96,10 @@ class ClickStore(Protocol):
         """
 
     def compact(self) -> bool:
-        """Do one bounded step of maintenance if one is due, and return whether one was."""
+        """Do one bounded step of maintenance if one is due, and return whether one was.
+
+        This is what builds rollups. Answers are the same before and after each step.
+        """
 
     def summarise(self, before: float) -> bool:
         """Replace clicks of the oldest UTC day by per-link summaries, if it ended by `before`.
@@ -164,7 +167,10 @@ class ClickReader(Protocol):
     feed: ClickFeed
 
     def report(self, click_filter: ClickFilter, top: int) -> ClickReport:
-        """Return a report in which each breakdown has its `top` largest rows."""
+        """Return a report in which each breakdown has its `top` largest rows.
+
+        Every count is exact, except that visitors may be estimated above `MAX_EXACT_CLICKS`.
+        """
 
     def count(self, click_filter: ClickFilter, with_bots: bool = False) -> int:
         """Count the individual clicks, which leaves out those that have been summarised."""

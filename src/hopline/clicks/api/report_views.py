@@ -88,6 +88,9 @@ class TopLink(Converted):
 
 class _Totals(Converted):
     visitors: int
+    visitors_estimated: Annotated[
+        bool, Field(description="Whether `visitors` is an estimate, which is within 1%.")
+    ]
     bots: int
     clicks_without_details: int
     series: list[Point]
@@ -176,6 +179,7 @@ def _totals(of_range: Stats | Previous, counts: Counts, zone: ZoneInfo) -> _Tota
     return {
         **_converted(counts.clicks, of_range.results),
         "visitors": counts.visitors,
+        "visitors_estimated": counts.visitors_estimated,
         "bots": counts.bots,
         "clicks_without_details": counts.without_details,
         "series": [Point(start=start, clicks=clicks) for start, clicks, _ in points],

@@ -91,7 +91,7 @@ class ClickHouseClickReader:
             if kind == "step":
                 sums.update(clicks=size, visitors=visitors, bots=bots, without_details=summarised)
         sums["visitors"] += sum(found["visitor"].values())
-        counts = Counts._make(sums[name] for name in Counts._fields)
+        counts = Counts(sums["clicks"], sums["visitors"], sums["bots"], sums["without_details"])
         return ClickReport.of(click_filter, counts, found)
 
     def count(self, click_filter: ClickFilter, with_bots: bool = False) -> int:

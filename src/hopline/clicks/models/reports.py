@@ -16,6 +16,8 @@ STEP = 15 * MINUTE
 # The time of day, in UTC, that a daily summary is given. It falls on the same date in every zone
 # from UTC-11 to UTC+12.
 SUMMARY_TIME = 11 * HOUR
+# A report on more clicks than this may estimate its visitors.
+MAX_EXACT_CLICKS = 1_000_000
 
 
 class Dimension(StrEnum):
@@ -72,6 +74,7 @@ class Counts(NamedTuple):
     visitors: int
     bots: int
     without_details: int  # how many of `clicks` are past their retention, and in no breakdown
+    visitors_estimated: bool = False  # only above `MAX_EXACT_CLICKS`, and then within 1%
 
 
 @dataclass(frozen=True)
