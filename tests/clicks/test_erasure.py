@@ -122,14 +122,18 @@ def test_late_clicks_of_an_erased_link_are_not_stored(
 
 
 @on_both
-def test_an_older_row_or_progress_never_replaces_a_newer(store, mirror_store, reader, enriched):
+@pytest.mark.parametrize("has_new_code", [False, True])
+def test_an_older_row_or_progress_never_replaces_a_newer(
+    store, mirror_store, reader, enriched, has_new_code
+):
     store.add([enriched(click(1))])
     mirror_store.save(
         newer := MirrorProgress(1, FeedPosition(9, 1.5), 5, 7),
         [MirroredLink(0, "a", 1, 9, ["team:2"])],
     )
     mirror_store.save(
-        MirrorProgress(1, FeedPosition(8, 2.5)), [MirroredLink(0, "a", 1, 8, ["team:1"])]
+        MirrorProgress(1, FeedPosition(8, 2.5)),
+        [MirroredLink(0, "a", 1, 8, ["team:1"], has_new_code)],
     )
     counts = [reader.count(ClickFilter(labels=LabelFilter(1, [[f"team:{n}"]]))) for n in (1, 2)]
     assert (counts, mirror_store.progress()) == ([0, 1], newer)

@@ -21,3 +21,13 @@ async def test_links_are_read_by_id_and_by_code_and_a_deleted_one_has_no_labels(
     assert sorted(source.ids_in(LinkQuery(tags=["print"]))) == [made[0].id, made[2].id]
     assert len(source.ids_in(LinkQuery(tags=["print"]), limit=1)) == 1
     assert (source.erasures_after(0), source.last_erased_at()) == ([], 0)
+
+
+async def test_a_code_is_new_only_if_no_earlier_version_can_have_had_it(database, links):
+    for code in ("new", "edited", "reused"):
+        await create(links, code=code)
+    await links.edit("edited", {"title": "A title"})
+    await links.delete("reused")
+    last = await create(links, code="reused")
+    found = MirrorSource(database).links_after(0, last.id, limit=10)
+    assert [link.code for link in found if link.has_new_code] == ["new"]

@@ -58,7 +58,9 @@ class ClickHouseMirror:
         conversions: Sequence[StoredConversion] = (),
     ) -> None:
         generation, reached, filled_to, erased_to, converted_to = progress
-        self._insert(MIRRORED_LINKS, _COLUMNS, generation, links)
+        self._insert(
+            MIRRORED_LINKS, _COLUMNS, generation, [each[: len(_COLUMNS)] for each in links]
+        )
         self._insert(CONVERSIONS, _CONVERSION_COLUMNS, generation, conversions)
         refuse_clicks(self._server, generation, erased_ids)
         self._server.insert(

@@ -14,6 +14,7 @@ _MERGE_LINKS = """
 MERGE INTO mirrored_links AS old
 USING (SELECT $generation::BIGINT AS generation, * FROM changed_links) AS new
 ON old.generation = new.generation AND old.domain_id = new.domain_id AND old.code = new.code
+    AND old.version >= $oldest
 WHEN MATCHED AND new.version > old.version THEN
     UPDATE SET link_id = new.link_id, version = new.version, labels = new.labels
 WHEN NOT MATCHED THEN INSERT BY NAME
@@ -103,7 +104,7 @@ def _add_conversions(cursor: Cursor, generation: int, new: Sequence[StoredConver
 
 
 def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink]) -> None:
-    domain_ids, codes, link_ids, versions, labels = zip(*links, strict=True)
+    domain_ids, codes, link_ids, versions, labels, new_codes = zip(*links, strict=True)
     table = arrow_table(
         domain_id=array("i", domain_ids),
         code=codes,
@@ -112,4 +113,6 @@ def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink])
         labels=list(map(LABEL_SEPARATOR.join, labels)),
     )
     cursor.register("changed_links", table)
-    cursor.execute(_MERGE_LINKS, {"generation": generation})
+    # With a lower bound, DuckDB skips the older rows, so making links costs the same at any size.
+    oldest = min(versions) if all(new_codes) else 0
+    cursor.execute(_MERGE_LINKS, {"generation": generation, "oldest": oldest})

@@ -25,6 +25,8 @@ class MirroredLink(NamedTuple):
     link_id: int
     version: int
     labels: list[str]
+    # True if no earlier version had this code, so a store need not search its older rows.
+    has_new_code: bool = False
 
 
 class MirrorProgress(NamedTuple):

@@ -18,7 +18,7 @@ from hopline.links.models import Lifecycle, LinkKey
 from hopline.links.store.rows import ALIAS_STANDING
 from hopline.links.store.search import ids_in
 from hopline.storage.database import Database
-from hopline.storage.schema import archived_links, conversions, erasures, links
+from hopline.storage.schema import archived_links, conversions, erasures, link_arrivals, links
 
 _CODES_IN_A_QUERY = 1000
 
@@ -28,7 +28,12 @@ _LINKS = sa.select(
     links.c.tags,
     archived_links.c.tags,
     sa.func.coalesce(links.c.campaign_id, archived_links.c.campaign_id),
-).outerjoin(archived_links, archived_links.c.id == links.c.id)
+    link_arrivals.c.is_code_reused,
+).select_from(
+    links.outerjoin(archived_links, archived_links.c.id == links.c.id).outerjoin(
+        link_arrivals, link_arrivals.c.link_id == links.c.id
+    )
+)
 _decode_tags = msgspec.json.Decoder(list[str]).decode
 
 
@@ -91,11 +96,12 @@ def _conversion(row: Sequence[Any]) -> StoredConversion:
 
 def _mirrored(row: Sequence[Any]) -> MirroredLink:
     domain_id, code, link_id, version, standing, owner_id, team_id = row[:7]
-    tags, archived_tags, campaign_id = row[7:]
+    tags, archived_tags, campaign_id, is_code_reused = row[7:]
     if standing in (Lifecycle.DELETED, ALIAS_STANDING):
         return MirroredLink(domain_id, code, link_id, version, [])
     tags = archived_tags if standing == Lifecycle.ARCHIVED else tags
     labels = labels_of(
         owner_id, team_id, domain_id, _decode_tags(tags) if tags else (), campaign_id
     )
-    return MirroredLink(domain_id, code, link_id, version, labels)
+    has_new_code = version == link_id and not is_code_reused
+    return MirroredLink(domain_id, code, link_id, version, labels, has_new_code)
