@@ -32,6 +32,7 @@ from hopline.core.setting_types import (
     Bytes,
     CdnUrls,
     CdnZones,
+    ClusterName,
     EmailDomains,
     FormerHosts,
     HeaderName,
@@ -244,6 +245,9 @@ class Settings(BaseSettings):
     )
     """[ClickHouse](../how-to/store-clicks-in-clickhouse.md) for clicks, instead of DuckDB in the
     data folder."""
+    clickhouse_cluster: ClusterName | None = None
+    """The name of a [cluster](../how-to/shard-and-replicate-clickhouse.md) in ClickHouse's
+    `remote_servers`, over whose shards and replicas the clicks are spread."""
 
     # --- CDN ---
     cdn: Provider | None = None
@@ -348,6 +352,13 @@ class Settings(BaseSettings):
     def _needs_a_server(cls, value: object, info: ValidationInfo) -> object:
         if value and not info.data.get("database_url"):
             raise ValueError("it is for a database on a server, so set DATABASE_URL too")
+        return value
+
+    @field_validator("clickhouse_cluster")
+    @classmethod
+    def _needs_clickhouse(cls, value: object, info: ValidationInfo) -> object:
+        if value and not info.data.get("clickhouse_url"):
+            raise ValueError("it is for ClickHouse, so set CLICKHOUSE_URL too")
         return value
 
     @field_validator("cdn_urls", "cdn_key", "cdn_zones", "cdn_hot_links", "cdn_purge_rate")

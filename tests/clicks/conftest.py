@@ -2,10 +2,12 @@ from contextlib import closing
 
 import pytest
 
-from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.cluster.cluster import Cluster
+from hopline.clicks.clickhouse.cluster.store import ShardedClickStore
 from hopline.clicks.clickhouse.eraser import ClickHouseEraser
 from hopline.clicks.clickhouse.mirror import ClickHouseMirror
 from hopline.clicks.clickhouse.reader import ClickHouseClickReader
+from hopline.clicks.clickhouse.server import SingleServer
 from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 from hopline.clicks.duckdb.database import DuckDbFile
 from hopline.clicks.duckdb.eraser import DuckDbEraser
@@ -40,8 +42,29 @@ def url(clickhouse):
 
 @pytest.fixture
 def server(url):
-    with closing(ClickHouse(url)) as server:
+    with closing(SingleServer(url)) as server:
         yield server
+
+
+@pytest.fixture
+def definition(clickhouse):
+    with clickhouse.cluster(shards=3) as definition:
+        yield definition
+
+
+@pytest.fixture
+def sharded(definition):
+    """A cluster of three shards, each of which is a database."""
+    url = ServiceUrl.parse(definition.url(), CLICKHOUSE_SCHEMES)
+    with closing(Cluster(url, definition.name)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def distributed(url):
+    """A cluster of one shard, which is read through real `Distributed` tables."""
+    with closing(Cluster(url, "once")) as cluster:
+        yield cluster
 
 
 @pytest.fixture
@@ -52,29 +75,29 @@ def engine():
 
 @pytest.fixture
 def storage(request, engine):
-    return request.getfixturevalue({"duckdb": "file", "clickhouse": "server"}[engine])
+    return request.getfixturevalue({"duckdb": "file", "clickhouse": "server"}.get(engine, engine))
 
 
 @pytest.fixture
 def store(engine, storage, clock):
-    if engine == "clickhouse":
-        return ClickHouseClickStore(storage, clock)
-    return DuckDbClickStore(storage, clock, run_length=100)
+    if engine == "duckdb":
+        return DuckDbClickStore(storage, clock, run_length=100)
+    return (ClickHouseClickStore if engine == "clickhouse" else ShardedClickStore)(storage, clock)
 
 
 @pytest.fixture
 def reader(engine, storage):
-    return ClickHouseClickReader(storage) if engine == "clickhouse" else DuckDbClickReader(storage)
+    return ClickHouseClickReader(storage) if engine != "duckdb" else DuckDbClickReader(storage)
 
 
 @pytest.fixture
 def mirror_store(engine, storage, store):
-    return ClickHouseMirror(storage) if engine == "clickhouse" else DuckDbMirror(storage, store)
+    return ClickHouseMirror(storage) if engine != "duckdb" else DuckDbMirror(storage, store)
 
 
 @pytest.fixture
 def eraser(engine, storage, store, clock):
-    if engine == "clickhouse":
+    if engine != "duckdb":
         return ClickHouseEraser(storage, clock)
     return DuckDbEraser(storage, store)
 

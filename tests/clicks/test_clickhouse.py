@@ -10,7 +10,7 @@ from traceback import format_exception
 import pytest
 
 from hopline.clicks.clickhouse import writer
-from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.server import SingleServer
 from hopline.clicks.clickhouse.tables import (
     CLICKS,
     ERASED_LINKS,
@@ -183,7 +183,7 @@ def test_processes_that_start_at_once_and_race_on_a_batch_count_it_once(
     gate = threading.Barrier(3, timeout=PATIENCE)
 
     def work(own):
-        with closing(ClickHouse(url)) as server:
+        with closing(SingleServer(url)) as server:
             gate.wait()
             server.open()
             store = ClickHouseClickStore(server, clock)
@@ -221,7 +221,7 @@ def test_an_outage_is_got_over_unaided_and_shows_no_password(
 ):
     first, second = enriched(click()), enriched(click())
     store.add([first])
-    with closing(ClickHouse(replace(url, user="hopline", password="s3cret"))) as late:
+    with closing(SingleServer(replace(url, user="hopline", password="s3cret"))) as late:
         with clickhouse.killed():
             for work in (
                 late.open,
@@ -244,7 +244,7 @@ def test_another_versions_tables_are_refused(server):
 
 
 def test_a_missing_database_is_named(url):
-    server = ClickHouse(replace(url, path="absent"))
+    server = SingleServer(replace(url, path="absent"))
     with closing(server), pytest.raises(UnavailableError) as outage:
         server.open()
     assert "absent" in str(outage.value.__cause__)
@@ -253,4 +253,4 @@ def test_a_missing_database_is_named(url):
 @pytest.mark.parametrize("text", ["http://127.0.0.1:1,127.0.0.1:2", "http://127.0.0.1:1/?a=b"])
 def test_a_url_that_would_be_half_obeyed_is_refused(text):
     with pytest.raises(SetupError, match="one server"):
-        ClickHouse(ServiceUrl.parse(text, CLICKHOUSE_SCHEMES))
+        SingleServer(ServiceUrl.parse(text, CLICKHOUSE_SCHEMES))

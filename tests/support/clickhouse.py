@@ -25,26 +25,73 @@ class ClickHouseServer(Server):
 
     def new_url(self):
         """Create an empty database, and return its URL."""
-        self._run(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+        self.run(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
         return f"{self._url}/{name}"
 
     @contextmanager
     def database(self):
         """Yield the URL of an empty database, and drop that afterwards."""
         yield (url := self.new_url())
-        self._run(f"DROP DATABASE {url.rpartition('/')[2]} SYNC")
+        self.run(f"DROP DATABASE {url.rpartition('/')[2]} SYNC")
 
-    def _run(self, statement):
+    @contextmanager
+    def cluster(self, shards):
+        """Yield a new `DatabaseCluster` with this many shards, and drop it afterwards."""
+        cluster = DatabaseCluster(self, self._url)
+        cluster.define(*([f"shard{number}"] for number in range(1, shards + 1)))
+        yield cluster
+        for database in cluster.databases:
+            self.run(f"DROP DATABASE IF EXISTS {database} SYNC")
+
+    def run(self, statement):
         options = {"timeout": PATIENCE, "trust_env": False, "verify": False}
         response = httpx.post(self._url, content=statement, **options)
         assert response.is_success, response.text
 
     def is_ready(self):
         try:
-            self._run("SELECT 1")
+            self.run("SELECT 1")
         except httpx.ConnectError:
             return False
         return True
+
+
+class DatabaseCluster:
+    """A cluster whose replicas are databases of one server, and at first `shard1` and so on."""
+
+    def __init__(self, server, url):
+        self._server, self._url = server, url
+        self.name = f"cluster{uuid.uuid4().hex}"
+        self.databases = set()
+
+    def database(self, replica):
+        return f"{self.name}_{replica}"
+
+    def url(self, replica="shard1"):
+        return f"{self._url}/{self.database(replica)}"
+
+    def define(self, *shards):
+        """Replace the cluster's definition. Each shard is a list of its replicas' names."""
+        rows = [
+            (self.name, shard, number, "127.0.0.1", self.database(replica))
+            for shard, replicas in enumerate(shards, 1)
+            for number, replica in enumerate(replicas, 1)
+        ]
+        for *_, database in rows:
+            self._server.run(f"CREATE DATABASE IF NOT EXISTS {database}")
+            self.databases.add(database)
+        self._server.run(
+            f"ALTER TABLE default.clusters DELETE WHERE cluster = '{self.name}' "
+            "SETTINGS mutations_sync = 1"
+        )
+        self._server.run(f"INSERT INTO default.clusters VALUES {str(rows)[1:-1]}")
+
+    @contextmanager
+    def down(self, replica):
+        """Make every statement on a replica fail."""
+        self._server.run(f"RENAME DATABASE {self.database(replica)} TO down_{self.name}")
+        yield
+        self._server.run(f"RENAME DATABASE down_{self.name} TO {self.database(replica)}")
 
 
 @contextmanager

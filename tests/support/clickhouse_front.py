@@ -2,6 +2,10 @@
 
 The queries go to chdb, which is ClickHouse's real engine but cannot listen on a port. This script
 runs in chdb's own environment, as `python clickhouse_front.py FOLDER PORT`.
+
+chdb can read a `Distributed` table only if all its shards are the table's own database, as in the
+clusters of `CONFIG`. A cluster of several databases is listed in `default.clusters` instead, and a
+`Merge` table stands in for each of its `Distributed` ones.
 """
 
 import io
@@ -10,6 +14,7 @@ import sys
 import tempfile
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import chdb
@@ -23,6 +28,16 @@ NO_COMPILING = dict.fromkeys(
     ("compile_expressions", "compile_aggregate_expressions", "compile_sort_description"), 0
 )
 INSERT_WITH_DATA = re.compile(rb"(INSERT INTO [^\n]*) FORMAT (\w+)\n(.*)", re.DOTALL)
+
+LOCAL_SHARD = "<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>"
+CONFIG = f"""<clickhouse><tcp_port>{{port}}</tcp_port><remote_servers>
+<once>{LOCAL_SHARD}</once><twice>{LOCAL_SHARD * 2}</twice>
+</remote_servers></clickhouse>"""
+CREATE_CLUSTERS = """
+CREATE OR REPLACE TABLE default.clusters ENGINE = Memory
+AS SELECT cluster, shard_num, replica_num, host_name, default_database FROM system.clusters
+"""
+OVER_DATABASES = re.compile(r"Distributed\('(\w+)', '', '(\w+)'\)")
 
 
 class Front(BaseHTTPRequestHandler):
@@ -84,7 +99,8 @@ class Front(BaseHTTPRequestHandler):
         if found := INSERT_WITH_DATA.fullmatch(body):
             insert(engine, found[1].decode(), found[2].decode(), found[3])
             return b""
-        query = body.decode()
+        query = body.decode().replace("system.clusters", "default.clusters")
+        query = OVER_DATABASES.sub(r"Merge(REGEXP('^\1_'), '^\2$')", query)
         form = re.search(r"\sFORMAT (\w+)\s*$", query)
         parameters = {
             name.removeprefix("param_"): value
@@ -122,11 +138,15 @@ def insert(engine, statement, form, rows):
 
 
 def serve(folder, port):
+    config = Path(f"{folder}.xml")
+    config.write_text(CONFIG.format(port=port))
+    folder = f"{folder}?config-file={config}"
     # The engine stops when its last connection closes.
     with (
-        closing(chdb.connect(folder)),
+        closing(chdb.connect(folder)) as engine,
         ThreadingHTTPServer(("127.0.0.1", int(port)), Front) as front,
     ):
+        engine.query(CREATE_CLUSTERS)
         front.folder = folder
         front.serve_forever()
 

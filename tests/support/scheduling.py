@@ -10,10 +10,12 @@ CLI = Path(__file__).parents[1] / "cli"
 # All tests of one of these fixtures go to the same worker, so that it is started only once.
 SYSTEM_FIXTURES = ("browser", "edges", "impatient")
 SERVERS = ("clickhouse", "mysql", "mariadb", "postgresql")
+CLICKHOUSE_CLUSTERS = ("sharded", "distributed")
 
 # `make test` and CI leave the thorough tests to `make test-all`. They are the variants on MariaDB,
-# whose SQL is that for MySQL and which the tests on Spider also run, and the longest sweeps.
-THOROUGH_ENGINES = ("mariadb", "partitioned_mariadb")
+# whose SQL is that for MySQL and which the tests on Spider also run, the variants on ClickHouse's
+# clusters, which test_clickhouse_cluster.py covers in short, and the longest sweeps.
+THOROUGH_ENGINES = ("mariadb", "partitioned_mariadb", *CLICKHOUSE_CLUSTERS)
 THOROUGH_TESTS = re.compile(
     r"""test_no_made_up_request_gets_a_server_error
     | test_a_summary_killed_at_any_step_
@@ -43,6 +45,8 @@ def _costly_fixture(item):
     A parameter may name the fixture, as those of `database` do.
     """
     names = {*item.fixturenames, *_parameters(item)}
+    if names.intersection(CLICKHOUSE_CLUSTERS):
+        names.add("clickhouse")
     costly = SYSTEM_FIXTURES + SERVERS if _is_system(item) else SERVERS
     if item.path.is_relative_to(CLI):
         costly += ("server",)

@@ -8,7 +8,8 @@ import pytest
 from psycopg import sql
 from redis import Redis
 
-from hopline.clicks.clickhouse.database import DEFINITIONS, ClickHouse
+from hopline.clicks.clickhouse.database import DEFINITIONS
+from hopline.clicks.clickhouse.server import SingleServer
 from hopline.core.service_urls import CLICKHOUSE_SCHEMES, ServiceUrl
 from tests.support import redis
 from tests.support.processes import Server
@@ -96,7 +97,7 @@ def rows_of_postgresql(url):
 
 def rows_of_clickhouse(url):
     """Without FINAL, this also has the rows that a newer one only hides."""
-    with closing(ClickHouse(ServiceUrl.parse(url, CLICKHOUSE_SCHEMES))) as server:
+    with closing(SingleServer(ServiceUrl.parse(url, CLICKHOUSE_SCHEMES))) as server:
         return repr([server.rows(f"SELECT * FROM {table}") for table in DEFINITIONS]).encode()
 
 

@@ -26,7 +26,8 @@ AcceptLostClicks = Annotated[
     bool,
     typer.Option(
         "--accept-lost-clicks",
-        help="Go on with an older clicks.duckdb, or with none. Links keep their totals.",
+        help="Go on with an older clicks.duckdb, or with none. Links keep their totals. "
+        "In a ClickHouse cluster, go on with a shard that is empty.",
     ),
 ]
 SkipCodes = Annotated[

@@ -125,6 +125,12 @@ def _check_app_schemes(texts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(schemes))
 
 
+def _check_cluster_name(name: str) -> str:
+    if not re.fullmatch(r"[-.\w]{1,100}", name, re.ASCII):
+        raise ValueError("write the name as system.clusters lists it, without quotes or a macro")
+    return name
+
+
 def _check_header_name(name: str) -> str:
     if not re.fullmatch(r"[-_A-Za-z0-9]{1,64}", name):
         raise ValueError("write the name of a header, such as CF-IPCountry")
@@ -209,6 +215,8 @@ Networks = Annotated[
 ]
 WebAddress = Annotated[str, AfterValidator(normalize_web_address)]
 Key = Annotated[SecretStr, AfterValidator(_check_key)]
+ClusterName = Annotated[str, AfterValidator(_check_cluster_name)]
+
 HeaderName = Annotated[str, AfterValidator(_check_header_name)]
 SmtpUrl = Annotated[ServiceUrl | None, NoDecode, PlainValidator(_parse_smtp_url)]
 MailSender = Annotated[str, AfterValidator(_check_mail_sender)]

@@ -247,9 +247,27 @@ def _click_store(settings: Settings) -> Iterator[tuple[Verdict, str]]:
         yield Verdict.WARNING, "it can be checked after the migration"
         return
     advice = "check CLICKHOUSE_URL and the server" if settings.clickhouse_url else ""
+    if settings.clickhouse_cluster:
+        yield from _clickhouse_shards(settings, advice)
     with open_click_storage(settings, time.time) as storage, startup_errors(storage.name, advice):
         storage.open()
         yield Verdict.OK, f"{storage.name} is up to date"
+
+
+def _clickhouse_shards(settings: Settings, advice: str) -> Iterator[tuple[Verdict, str]]:
+    require_extra("clickhouse")
+    from hopline.clicks.clickhouse.cluster.cluster import Cluster
+    from hopline.clicks.clickhouse.cluster.health import health_of_shards
+
+    url, name = settings.clickhouse_url, settings.clickhouse_cluster
+    assert url
+    assert name
+    with closing(Cluster(url, name)) as cluster, startup_errors(f"ClickHouse at {url}", advice):
+        for shard in health_of_shards(cluster):
+            if not shard.takes_clicks:
+                yield Verdict.FAILED, f"{shard.text}; clicks wait"
+            else:
+                yield Verdict.OK if shard.healthy == shard.replicas else Verdict.WARNING, shard.text
 
 
 def _transport(settings: Settings) -> Iterator[tuple[Verdict, str]]:

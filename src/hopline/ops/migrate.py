@@ -9,14 +9,13 @@ from hopline.clicks.ports import TOTALS_PAGE
 from hopline.clicks.queue import spool
 from hopline.core.clock import Clock
 from hopline.core.errors import SetupError
-from hopline.core.service_urls import ServiceUrl
 from hopline.links.store.links import LinkStore
 from hopline.links.store.totals import keep_as_imported
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
 from hopline.storage.migrations.upgrade import HEAD, migrate, revision_in
 from hopline.storage.shards import check_shards
-from hopline.wiring.clicks import require_click_file
+from hopline.wiring.clicks import choose_clickhouse, require_click_file
 from hopline.wiring.extras import require_extra
 from hopline.wiring.resources import choose_database, open_database, startup_errors
 
@@ -59,20 +58,24 @@ def migrate_stores(settings: Settings) -> list[Step]:
         ):
             check_shards(database)
     require_click_file(settings, None)
-    url = settings.clickhouse_url
-    steps = [_clickhouse(url) if url else _duckdb(settings, folder), _spool(settings, folder)]
+    clicks = _clickhouse(settings) if settings.clickhouse_url else _duckdb(settings, folder)
+    steps = [clicks, _spool(settings, folder)]
     return [_links(settings, folder), *steps]
 
 
 def accept_lost_clicks(settings: Settings, clock: Clock) -> None:
     """Let the installation go on with an older `clicks.duckdb`, or with a new one.
 
-    Every link keeps its total. The clicks that the file lacks count as imported from then on.
+    Every link keeps its total. The clicks that the file lacks count as imported from then on. In
+    a ClickHouse cluster, this only gives empty tables to a shard that has lost its own.
     """
     from hopline.clicks.duckdb.database import DuckDbFile
     from hopline.clicks.duckdb.writer import DuckDbClickStore
 
     folder = DataFolder(settings.data)
+    if settings.clickhouse_cluster:
+        _clickhouse(settings, accepts_loss=True)
+        return
     if settings.clickhouse_url:
         raise SetupError("--accept-lost-clicks is for clicks.duckdb, and CLICKHOUSE_URL is set")
     if not (folder.is_installation() or settings.database_url):
@@ -131,13 +134,15 @@ def _duckdb(settings: Settings, folder: DataFolder) -> Step:
     return _unchanged(store, path, FORMAT)
 
 
-def _clickhouse(url: ServiceUrl) -> Step:
+def _clickhouse(settings: Settings, accepts_loss: bool = False) -> Step:
     require_extra("clickhouse")
-    from hopline.clicks.clickhouse.database import ClickHouse
     from hopline.clicks.clickhouse.tables import FORMAT
 
-    store, name = "click store", f"ClickHouse at {url}"
-    with closing(ClickHouse(url)) as server, startup_errors(name):
+    store, name = "click store", f"ClickHouse at {settings.clickhouse_url}"
+    with (
+        closing(choose_clickhouse(settings, accepts_loss=accepts_loss)) as server,
+        startup_errors(name),
+    ):
         server.open()
     if made := ", ".join(server.made_tables):
         return Step(store, Action.CREATED, str(FORMAT), f"{name} now has {made}")

@@ -19,7 +19,6 @@ from hopline.clicks.service.selection import ClickSelector
 from hopline.clicks.targets import TargetSource
 from hopline.core.clock import Clock
 from hopline.core.scheduler import Job
-from hopline.core.service_urls import ServiceUrl
 from hopline.links.ports import ClickCounts
 from hopline.links.service.read import LinkReadService
 from hopline.links.service.totals import CurrentTotals
@@ -36,6 +35,8 @@ from hopline.wiring.resources import (
 )
 
 if TYPE_CHECKING:
+    from hopline.clicks.clickhouse.cluster.cluster import Cluster
+    from hopline.clicks.clickhouse.server import SingleServer
     from hopline.clicks.duckdb.writer import DuckDbSnapshots
 
 # Seconds that Redis may take to answer about live counts.
@@ -111,8 +112,24 @@ def open_click_storage(
 
     Opening ClickHouse fails if it belongs to an installation other than `installation`.
     """
-    url = settings.clickhouse_url
-    return _clickhouse(url, installation, clock) if url else _duckdb(settings, clock)
+    if settings.clickhouse_url:
+        return _clickhouse(settings, installation, clock)
+    return _duckdb(settings, clock)
+
+
+def choose_clickhouse(
+    settings: Settings, installation: str = "", accepts_loss: bool = False
+) -> "SingleServer | Cluster":
+    """Build the connection to the server or the cluster that the settings name, still closed."""
+    require_extra("clickhouse")
+    from hopline.clicks.clickhouse.cluster.cluster import Cluster
+    from hopline.clicks.clickhouse.server import SingleServer
+
+    url, name = settings.clickhouse_url, settings.clickhouse_cluster
+    assert url
+    return (
+        Cluster(url, name, installation, accepts_loss) if name else SingleServer(url, installation)
+    )
 
 
 @contextmanager
@@ -143,19 +160,20 @@ def _duckdb(settings: Settings, clock: Clock) -> Iterator[ClickStorage]:
 
 
 @contextmanager
-def _clickhouse(url: ServiceUrl, installation: str, clock: Clock) -> Iterator[ClickStorage]:
+def _clickhouse(settings: Settings, installation: str, clock: Clock) -> Iterator[ClickStorage]:
     require_extra("clickhouse")
-    from hopline.clicks.clickhouse.database import ClickHouse
+    from hopline.clicks.clickhouse.cluster.store import ShardedClickStore
     from hopline.clicks.clickhouse.eraser import ClickHouseEraser
     from hopline.clicks.clickhouse.mirror import ClickHouseMirror
     from hopline.clicks.clickhouse.reader import ClickHouseClickReader
     from hopline.clicks.clickhouse.writer import ClickHouseClickStore
 
-    with closing(ClickHouse(url, installation)) as server:
-        store, reader = ClickHouseClickStore(server, clock), ClickHouseClickReader(server, clock)
+    with closing(choose_clickhouse(settings, installation)) as server:
+        store_type = ShardedClickStore if settings.clickhouse_cluster else ClickHouseClickStore
+        store, reader = store_type(server, clock), ClickHouseClickReader(server, clock)
         mirror, eraser = ClickHouseMirror(server), ClickHouseEraser(server, clock)
         yield ClickStorage(
-            f"ClickHouse at {url}",
+            f"ClickHouse at {settings.clickhouse_url}",
             store,
             reader,
             mirror,

@@ -4,8 +4,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from hopline.changefeed.models import FeedPosition
-from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.eraser import LINK_OF_ROW
+from hopline.clicks.clickhouse.server import SingleServer
 from hopline.clicks.mirror.models import MirrorProgress
 from hopline.clicks.models.feed import StaleCursorError
 from hopline.clicks.models.reports import ClickFilter
@@ -108,7 +108,7 @@ def test_a_changed_detail_is_mended_but_no_click_is_taken_away(
         expected = reports(clicks)
     copy(old, clock, clickhouse_url=clickhouse_url)
     url = settings_of(old, clickhouse_url=clickhouse_url).clickhouse_url
-    with closing(ClickHouse(url)) as server:
+    with closing(SingleServer(url)) as server:
         server.run("ALTER TABLE hopline_clicks UPDATE referrer = 'other.example' WHERE 1")
     outcomes = copy(old, clock, clickhouse_url=clickhouse_url)
     assert outcomes == {"clicks": "equal: 1 rows compared, 1 written"}
@@ -124,7 +124,7 @@ def test_a_day_is_copied_again_to_a_table_that_deduplicates_inserts(
     with clicks_in() as clicks:
         clicks.storage.store.add([clicks.import_enricher.enrich(batch(click()))])
     url = settings_of(old, clickhouse_url=clickhouse_url).clickhouse_url
-    with closing(ClickHouse(url)) as server:
+    with closing(SingleServer(url)) as server:
         server.run(
             "ALTER TABLE hopline_clicks MODIFY SETTING non_replicated_deduplication_window=99"
         )
@@ -239,5 +239,5 @@ def test_a_link_that_one_side_has_erased_is_erased_in_the_target_for_good(
     with clicks_in(**target) as clicks:
         if due := clicks.storage.eraser.due():
             clicks.storage.eraser.erase(due)
-    with closing(ClickHouse(settings_of(old, **target).clickhouse_url)) as server:
+    with closing(SingleServer(settings_of(old, **target).clickhouse_url)) as server:
         assert server.rows(f"SELECT {LINK_OF_ROW} FROM hopline_clicks") == [(2,), (2,)]

@@ -76,6 +76,8 @@ class ClickList(TypedDict):
 
 
 class _ListParameters(ClickParameters, PageParameters):
+    # With `order=arrival`, it has up to 90 characters for each shard of ClickHouse.
+    cursor: str = Field("", max_length=6000, description="The `next_cursor` of the page before.")
     format: Literal["json", "csv"] = Field(
         "json", description="A CSV file holds all clicks, without paging."
     )

@@ -6,14 +6,17 @@ click names its note in the column `delivery`, and `hopline_arrivals` says which
 
 Clicks that version 0.1.0 or `hopline copy` stored are in no sum, and are listed first, as sum 0.
 Within a sum, clicks are in the order of the table's key.
+
+Each shard of a cluster has sums of its own, so a cursor holds a place for each shard.
 """
 
+import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.filtering import IS_PERSON, FilteredQuery
-from hopline.clicks.clickhouse.tables import ARRIVALS, CLICKS, FEED_STATE, NOTES
+from hopline.clicks.clickhouse.tables import ARRIVALS, CLICKS, FEED_STATE, MIRRORED_LINKS, NOTES
 from hopline.clicks.clickhouse.totals import Notes, Totals
 from hopline.clicks.models.feed import (
     FeedPage,
@@ -29,6 +32,8 @@ from hopline.core.clock import DAY, MICROSECONDS, Clock, microseconds
 GROWTH = 8
 MAX_SPAN = 4096
 
+_SEPARATOR = "."  # between the shards' cursors
+_HEAD = struct.Struct("<Q")
 _DAY = DAY * MICROSECONDS
 _FIELDS = ", ".join(StoredClick._fields)
 _KEY = "day, link_id, hour, microsecond, mark"
@@ -99,14 +104,68 @@ class _State(NamedTuple):
 
 
 class ClickHouseFeed:
-    """Implements `ClickFeed` on ClickHouse."""
+    """Implements `ClickFeed` on ClickHouse, by filling a page from one shard after another.
+
+    The head has 64 bits for each shard's last sum. A cursor lacks the shards that it has not yet
+    reached, such as one that was added since, and those are read from their start.
+    """
 
     def __init__(self, server: ClickHouse, clock: Clock) -> None:
         self._server = server
-        self._totals = Totals(server, Notes(server, clock))
+        self._clock = clock
 
     def head(self) -> int:
-        self._totals.add_up()
+        heads = self._server.on_each_shard(lambda shard: _ShardFeed(shard).head(self._clock))
+        return int.from_bytes(b"".join(map(_HEAD.pack, heads)), "little")
+
+    def cursor_at(self, head: int) -> str:
+        return _SEPARATOR.join(feed.cursor_at(end) for feed, end in self._feeds(head))
+
+    def read(self, click_filter: ClickFilter, after: str | None, head: int, limit: int) -> FeedPage:
+        feeds = self._feeds(head)
+        cursors = after.split(_SEPARATOR) if after else []
+        if len(cursors) > len(feeds) or not all(cursors):
+            raise StaleCursorError.of_another_history()
+        if click_filter.labels:
+            # A replica that lacked a new link's labels would make the cursor pass over its clicks.
+            self._server.await_replicas(MIRRORED_LINKS)
+        clicks: list[StoredClick] = []
+        ids: list[str] = []
+        given, has_more = list(cursors), False
+        for index, (feed, end) in enumerate(feeds):
+            cursor, room = given[index] if index < len(given) else None, limit - len(clicks)
+            try:
+                page = feed.read(click_filter, cursor, end, max(room, 1))
+            except StaleCursorError as error:
+                if error.resume is None:
+                    raise
+                given[index] = error.resume
+                raise StaleCursorError.past_retention(_SEPARATOR.join(given)) from None
+            if len(page.clicks) > room:
+                has_more = True
+                break
+            clicks += page.clicks
+            ids += page.ids
+            cursors[index : index + 1] = [page.cursor]
+            if has_more := page.has_more:
+                break
+        return FeedPage(clicks, ids, _SEPARATOR.join(cursors), has_more)
+
+    def _feeds(self, head: int) -> list[tuple["_ShardFeed", int]]:
+        """Return each shard's feed, with its part of the head."""
+        shards = self._server.shards()
+        heads = _HEAD.iter_unpack(head.to_bytes(_HEAD.size * len(shards), "little"))
+        return [(_ShardFeed(shard), end) for shard, (end,) in zip(shards, heads, strict=True)]
+
+
+class _ShardFeed:
+    """The feed of one shard. Its head is the number of a sum."""
+
+    def __init__(self, server: ClickHouse) -> None:
+        self._server = server
+
+    def head(self, clock: Clock) -> int:
+        Totals(self._server, Notes(self._server, clock)).add_up()
         return int(self._server.rows(f"SELECT max(number) FROM {ARRIVALS}")[0][0])
 
     def cursor_at(self, head: int) -> str:

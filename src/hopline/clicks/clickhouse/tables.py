@@ -19,6 +19,7 @@ are therefore designed so that any process can repeat any write at any time:
 - `hopline_mirrored_links`, `hopline_erased_links`, `hopline_conversions` and
   `hopline_mirror_progress` are the mirror (see `clicks.mirror`), with a partition for each
   generation.
+- `hopline_placements` exists only in a cluster, and says which shards take each hour's clicks.
 
 An insert is synced to disk before its batches are acknowledged. It becomes visible atomically in
 each 32-day partition that it touches.
@@ -40,6 +41,7 @@ PARTITION_ARRIVALS = 1 << 19  # in sums, of which there is about one a second
 
 FORMAT_VIEW = "hopline_format"
 INSTALLATION_VIEW = "hopline_installation"
+SHARD_VIEW = "hopline_shard"  # only in a cluster, where it holds the number of the shard
 CLICKS = "hopline_clicks"
 NOTES = "hopline_notes"
 SUMS = "hopline_sums"
@@ -51,6 +53,7 @@ MIRROR_PROGRESS = "hopline_mirror_progress"
 CONVERSIONS = "hopline_conversions"
 ARRIVALS = "hopline_arrivals"
 FEED_STATE = "hopline_feed_state"
+PLACEMENTS = "hopline_placements"
 
 
 class ClickOrigin(IntEnum):
@@ -237,5 +240,13 @@ DEFINITIONS = {
     PARTITION BY generation
     ORDER BY generation
     SETTINGS {_DURABLE}
+    """,
+}
+
+CLUSTER_DEFINITIONS = {
+    PLACEMENTS: f"""(number UInt64, shards UInt32, hours Array(Int64))
+    ENGINE = ReplacingMergeTree
+    ORDER BY number
+    SETTINGS index_granularity = 64, non_replicated_deduplication_window = 1000, {_DURABLE}
     """,
 }

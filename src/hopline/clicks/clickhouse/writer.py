@@ -11,14 +11,14 @@ deleted after the stubs of its day.
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from hashlib import blake2b
 from itertools import chain, compress
 from operator import and_, attrgetter
 from typing import Any
 
 from hopline.clicks.clickhouse.copier import TotalsCopier
-from hopline.clicks.clickhouse.database import MAX_ATOMIC_ROWS, ClickHouse
+from hopline.clicks.clickhouse.database import MAX_ATOMIC_ROWS, ClickHouse, Given
 from hopline.clicks.clickhouse.eraser import erased_among
 from hopline.clicks.clickhouse.feed import drop_arrivals, note_retention
 from hopline.clicks.clickhouse.native import EncodedColumns
@@ -45,12 +45,26 @@ ORDER BY day, link_id LIMIT 1
 """
 
 _STEP_ORDER = f"ORDER BY link_id, {IS_CLICK}, bots, visitor, microsecond, origin, mark"
+_ROWS_OF_STEP = f"""(
+    SELECT link_id, microsecond, origin, mark, summarised_at, clicks, bots, visitor
+    FROM {CLICKS} FINAL
+    WHERE day = {{day:Int64}} AND link_id >= {{link_id:Int64}} AND {IS_COUNTED}
+    {_STEP_ORDER} LIMIT {{step:UInt64}} + 1
+)"""
+_IS_PERSON = f"{IS_CLICK} AND bots = 0"
+
+_VISITORS_OF_STEP = f"SELECT DISTINCT link_id, visitor FROM {_ROWS_OF_STEP} WHERE {_IS_PERSON}"
+_GIVEN_VISITORS = f"""
+SELECT DISTINCT link_id, visitor FROM {CLICKS} FINAL
+WHERE day = {{day:Int64}} AND {_IS_PERSON} AND (link_id, visitor) IN (SELECT * FROM given)
+"""
 
 # One insert into one partition writes the summaries and the stubs, so no reader sees half of it. A
 # visitor is counted at their last click, and one row beyond the step is read to tell which that is.
 # A summary's mark is the number of summaries before it, so a step that runs twice at once counts
 # once.
-_SUMMARISE_STEP = f"""
+_SUMMARISE_STEP, _SUMMARISE_STEP_WITHOUT_GIVEN = (
+    f"""
 INSERT INTO {CLICKS} (link_id, microsecond, origin, mark, clicks, bots, visitors, summarised_at)
 SELECT link_id, made.1, made.2, made.3, made.4, made.5, made.6, {{now:UInt64}} FROM (
     SELECT link_id,
@@ -61,23 +75,20 @@ SELECT link_id, made.1, made.2, made.3, made.4, made.5, made.6, {{now:UInt64}} F
             toInt64(countIf({IS_SUMMARY})),
             sumIf(clicks, {IS_CLICK}),
             sumIf(bots, {IS_CLICK}),
-            countIf({IS_CLICK} AND bots = 0 AND following != (link_id, clicks, visitor))
+            countIf({_IS_PERSON} AND following != (link_id, clicks, visitor) AND {counts_here})
         ) AS summary
     FROM (
         SELECT *, row_number() OVER in_order AS place,
             leadInFrame((link_id, clicks, visitor)) OVER in_order AS following
-        FROM (
-            SELECT link_id, microsecond, origin, mark, summarised_at, clicks, bots, visitor
-            FROM {CLICKS} FINAL
-            WHERE day = {{day:Int64}} AND link_id >= {{link_id:Int64}} AND {IS_COUNTED}
-            {_STEP_ORDER} LIMIT {{step:UInt64}} + 1
-        )
+        FROM {_ROWS_OF_STEP}
         WINDOW in_order AS ({_STEP_ORDER} ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING)
     )
     WHERE place <= {{step:UInt64}} GROUP BY link_id HAVING notEmpty(stubs)
 )
 ARRAY JOIN arrayPushBack(stubs, summary) AS made
 """
+    for counts_here in ("1", "(link_id, visitor) NOT IN (SELECT * FROM given)")
+)
 
 ADD_UP_INTERVAL = 1.0  # seconds
 
@@ -105,10 +116,15 @@ class ClickHouseClickStore:
         self._forgettable_before = 0.0
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
+        link_ids = list(chain.from_iterable(batch.link_ids for batch in batches))
+        self.add_without(batches, erased_among(self._server, link_ids))
+
+    def add_without(self, batches: Sequence[EnrichedBatch], erased: Set[int]) -> None:
+        """Store batches, except for the clicks of the links that are `erased`."""
         # Marks and notes' keys come from the whole batch, so that they are the same in a retry.
         marks, notes = list(chain.from_iterable(map(_marks, batches))), list(map(_note, batches))
-        link_ids = list(chain.from_iterable(batch.link_ids for batch in batches))
-        if erased := erased_among(self._server, link_ids):
+        if erased:
+            link_ids = chain.from_iterable(batch.link_ids for batch in batches)
             marks = list(compress(marks, (link_id not in erased for link_id in link_ids)))
             batches = [batch.without(erased) for batch in batches]
             notes = [_without(note, erased) for note in notes]
@@ -121,10 +137,15 @@ class ClickHouseClickStore:
         self._notes.note_batches([note for note in notes if note.clicks])
 
     def add_imported(self, batch: EnrichedBatch, marks: Sequence[int]) -> int:
+        return self.add_imported_without(batch, marks, erased_among(self._server, batch.link_ids))
+
+    def add_imported_without(
+        self, batch: EnrichedBatch, marks: Sequence[int], erased: Set[int]
+    ) -> int:
+        """Store imported clicks, except for those of the links that are `erased`."""
         times = list(map(microseconds, batch.times))
         given = {"link_id": batch.link_ids, "microsecond": times, "mark": marks}
         stored = set(self._server.rows(_ALREADY_IMPORTED, given=given))
-        erased = erased_among(self._server, batch.link_ids)
         is_new = [
             link_id not in erased and (time, mark) not in stored
             for link_id, time, mark in zip(batch.link_ids, times, marks, strict=True)
@@ -167,11 +188,12 @@ class ClickHouseClickStore:
         self._totals.add_up()
         return True
 
-    def summarise(self, before: float) -> bool:
+    def summarise(self, before: float, later_shards: Sequence[ClickHouse] = ()) -> bool:
+        """Summarise some clicks. A visitor who is also on one of `later_shards` counts there."""
         end, now = int(before // DAY), self._clock()
         self._totals.add_up()
         note_retention(self._server, end)
-        if summarise_step(self._server, end, now):
+        if summarise_step(self._server, end, now, later_shards):
             return True
         erase_details(self._server, end)
         drop_stubs(self._server, end, self._forgettable_before)
@@ -181,7 +203,9 @@ class ClickHouseClickStore:
         return False
 
 
-def summarise_step(server: ClickHouse, end: int, now: float) -> bool:
+def summarise_step(
+    server: ClickHouse, end: int, now: float, later_shards: Sequence[ClickHouse] = ()
+) -> bool:
     """Summarise some clicks of the oldest day before `end`, and return whether there were any.
 
     Here and below, `end` is a UTC day, counted from 1970.
@@ -189,10 +213,26 @@ def summarise_step(server: ClickHouse, end: int, now: float) -> bool:
     if not (oldest := server.rows(_OLDEST_UNSUMMARISED, {"end": end})):
         return False
     [(day, link_id)] = oldest
-    server.run(
-        _SUMMARISE_STEP, {"day": day, "link_id": link_id, "step": STEP_CLICKS, "now": int(now)}
-    )
+    step = {"day": day, "link_id": link_id, "step": STEP_CLICKS, "now": int(now)}
+    if shared := _shared_visitors(server, step, later_shards):
+        server.run(_SUMMARISE_STEP_WITHOUT_GIVEN, step, _as_given(shared))
+    else:
+        server.run(_SUMMARISE_STEP, step)
     return True
+
+
+def _shared_visitors(
+    server: ClickHouse, step: dict[str, int], others: Sequence[ClickHouse]
+) -> set[Sequence[int]]:
+    """Return the step's pairs of link and visitor that other shards have too, on the same day."""
+    if not (others and (visitors := server.rows(_VISITORS_OF_STEP, step))):
+        return set()
+    given = _as_given(visitors)
+    return {row for shard in others for row in shard.rows(_GIVEN_VISITORS, step, given)}
+
+
+def _as_given(visitors: Collection[Sequence[int]]) -> Given:
+    return dict(zip(("link_id", "visitor"), zip(*visitors, strict=True), strict=True))
 
 
 def erase_details(server: ClickHouse, end: int) -> None:

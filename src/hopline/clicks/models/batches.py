@@ -267,7 +267,10 @@ class EnrichedBatch:
 
     def without(self, link_ids: Set[int]) -> "EnrichedBatch":
         """Return the batch without the clicks of these links, which may leave it empty."""
-        kept = [link_id not in link_ids for link_id in self.link_ids]
+        return self.only([link_id not in link_ids for link_id in self.link_ids])
+
+    def only(self, kept: Sequence[bool]) -> "EnrichedBatch":
+        """Return the batch with those clicks for which `kept` is true."""
         return EnrichedBatch(
             self.id,
             list(compress(self.times, kept)),

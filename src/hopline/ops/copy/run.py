@@ -19,7 +19,7 @@ from hopline.storage.data_folder import DataFolder
 from hopline.storage.database import Database
 from hopline.storage.installation import installation_in
 from hopline.storage.migrations.upgrade import is_migrated, migrate
-from hopline.wiring.clicks import open_click_backends, require_click_file
+from hopline.wiring.clicks import choose_clickhouse, open_click_backends, require_click_file
 from hopline.wiring.extras import require_extra
 from hopline.wiring.resources import (
     choose_database,
@@ -92,8 +92,8 @@ class _FolderCopy:
             # With no links to copy, the target must be the database that the clicks belong to.
             allowed = [self._installation, None] if self._source else [self._installation]
             self._target = stack.enter_context(_links_target(settings, allowed))
-        if url := settings.clickhouse_url:
-            self._clicks = stack.enter_context(_click_target(url, self._installation, clock))
+        if settings.clickhouse_url:
+            self._clicks = stack.enter_context(_click_target(settings, self._installation, clock))
         # True once the cluster uses the target links database, which must then not be written.
         self._is_live = self._source is None
         # Set once a live target and this folder are found to have given ids to different links.
@@ -188,13 +188,12 @@ class _FolderCopy:
 
 
 @contextmanager
-def _click_target(url: ServiceUrl, installation: str, clock: Clock) -> Iterator[ClickTarget]:
+def _click_target(settings: Settings, installation: str, clock: Clock) -> Iterator[ClickTarget]:
     require_extra("clickhouse")
-    from hopline.clicks.clickhouse.database import ClickHouse
     from hopline.ops.copy.clickhouse import ClickHouseClickTarget
 
-    with closing(ClickHouse(url, installation)) as server:
-        with startup_errors(f"ClickHouse at {url}"):
+    with closing(choose_clickhouse(settings, installation)) as server:
+        with startup_errors(f"ClickHouse at {settings.clickhouse_url}"):
             server.open()
         yield ClickHouseClickTarget(server, clock)
 
