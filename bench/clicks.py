@@ -18,22 +18,25 @@ BOTS = 30  # bot entries beside the 600 browsers' user agents
 _COUNTRIES = ["".join(pair).encode() for pair in itertools.product("ABCDEFGH", repeat=2)]
 
 
-def month_of_clicks(count, link_ids, began=START, span=SPAN):
+def month_of_clicks(count, link_ids, began=START, span=SPAN, evenly=None):
     """Yield batches of clicks in time order, spread log-uniformly over the links.
 
-    The first link is the busiest. The last gets `QUIET_CLICKS` clicks, evenly spaced.
+    The first link is the busiest. Some evenly spaced clicks go to the ids in `evenly` instead, one
+    for each entry. By default, the last link gets `QUIET_CLICKS` of those, and no others.
     """
-    dice, (*busy, quiet) = random.Random(count), link_ids
+    dice, busy = random.Random(count), link_ids if evenly else link_ids[:-1]
+    evenly = evenly or [link_ids[-1]] * QUIET_CLICKS
+    chosen = {place * count // len(evenly): link_id for place, link_id in enumerate(evenly)}
     agents, referrers = ([text.encode() for text in texts] for texts in (USER_AGENTS, REFERRERS))
     agents += [b"facebookexternalhit/1.1"] * BOTS
     for start in range(0, count, BATCH):
         numbers = range(start, min(start + BATCH, count))
-        size, stride = len(numbers), count // QUIET_CLICKS
+        size = len(numbers)
         yield Batch(
             id=uuid.uuid4(),
             times=[began + number * span / count for number in numbers],
             link_ids=[
-                busy[int(len(busy) ** dice.random()) - 1] if number % stride else quiet
+                chosen[number] if number in chosen else busy[int(len(busy) ** dice.random()) - 1]
                 for number in numbers
             ],
             addresses=[dice.randbytes(4) for _ in numbers],

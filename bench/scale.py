@@ -1,116 +1,197 @@
-"""The scenario of ten million links and a hundred million clicks, against a tenth of each."""
+"""The scenario of ten million links and a hundred million clicks, against a tenth of each.
 
-import json
-import random
+A server of each size runs at the same time, and the two take turns.
+"""
+
+import itertools
 import statistics
 import time
+from typing import NamedTuple
 
 from bench import report
-from bench.clicks import SPAN, START, month_of_clicks
+from bench.clicks import START, month_of_clicks
 from bench.measure import expect, median
 from bench.samples import TAG, some_tagged
+from bench.scale_data import (
+    CLICKS_OF_A_LINK,
+    GROUP_CLICKS,
+    GROUP_TAG,
+    RARE_TITLES,
+    scaled_folder,
+)
 from bench.servers import Hopline, cpu_seconds, megabytes, peak_megabytes
-from bench.stock import CODE_LENGTH, create_in_batches
-from hopline.clicks.jobs import COMPACT_INTERVAL
+from bench.stock import create_in_batches
+from hopline.core.clock import DAY
 
-CLICKS_OF_A_LINK = 10
-# The factors by which a figure may grow with ten times the data: one for figures that should stay
-# flat, and one for those that grow with the data.
-FLAT, LINEAR = 2, 15
+# The factors by which figures may grow with ten times the data.
+FLAT, VERY_FLAT = 2, 1.5
+MAX_REPORT_SECONDS = 1
+MAX_CREATION_COST = 12  # N
+TURN_SECONDS = 0.5
+
+# A range that begins and ends within a quarter of an hour, in a zone that is 5:45 ahead of UTC.
+_RAGGED = {"from": "2026-01-03T07:11:13Z", "to": "2026-01-26T16:52:41Z", "tz": "Asia/Kathmandu"}
+_ONE_DAY = {"from": "2026-01-14T16:00:00Z", "to": "2026-01-15T16:00:00Z", "tz": "Asia/Shanghai"}
+_RANGES = {"": {}, ", a ragged range": _RAGGED, ", a day in Shanghai": _ONE_DAY}
+
+
+class _Site(NamedTuple):
+    """A running server of one size, and the names of its special links."""
+
+    size: int
+    server: Hopline
+    names: dict[str, str]
 
 
 def scale(bench):
     """Measure the same figures at both sizes, and print how much each has grown."""
     sizes = (10 * bench.links, 100 * bench.links)
-    folders = [_grown(bench, None, sizes[0])]
-    folders.append(_grown(bench, folders[0], sizes[1]))
-    small, large = (dict(_figures(bench, folder)) for folder in folders)
+    folders, names = zip(*(scaled_folder(bench.stock, size) for size in sizes), strict=True)
+    copies = [bench.stock.copy(folder, f"{folder.name}-copy") for folder in folders]
     report.note(f"At {sizes[0]:,} and {sizes[1]:,} links, with {CLICKS_OF_A_LINK} clicks a link:")
-    for (name, limit), value in small.items():
-        grown = large[name, limit]
-        report.figure(f"{name}: {value:,.2f}; {grown:,.2f}", grown / value, "×", limit, digits=2)
+    _files(folders, sizes)
+    _starts(copies)
+    with Hopline(copies[0]) as small, Hopline(copies[1]) as large:
+        sites = list(map(_Site, sizes, (small, large), names))
+        for site in sites:
+            site.server.rest()
+        for measure in (_pages, _searches, _reports, _redirects, _storing, _creation):
+            measure(bench, sites)
+        _compare("the admin's peak, MB", [peak_megabytes(s.server.admin()) for s in sites], FLAT)
 
 
-def _grown(bench, smaller, size):
-    """Return a data folder with `size` links and their clicks, grown from a smaller one.
-
-    The folder is kept for later runs, with what its last links and clicks cost to store.
-    """
-    folder = bench.stock.folder / f"scale-{size}"
-    if (folder / "costs.json").exists():
-        return folder
-    print(f"  (making {size:,} links and {size * CLICKS_OF_A_LINK:,} clicks)", flush=True)
-    bench.stock.copy(smaller or bench.folder / "nothing", folder.name).mkdir(exist_ok=True)
-    (folder / "costs.json").unlink(missing_ok=True)
-    known = _codes(folder).stat().st_size // CODE_LENGTH if smaller else 0
-    with Hopline(folder) as server, _codes(folder).open("a") as codes:
-        for start in range(known, size, bench.links):
-            numbers, before = range(start, start + bench.links), server.cpu_seconds()
-            made = create_in_batches(server, numbers, some_tagged)[0]
-            codes.write("".join(made))
-        creation = (server.cpu_seconds() - before) / bench.links / bench.yardstick.n()
-        busiest, quiet = (server.api.get(f"/links/{code}").json() for code in made[-2:])
-        others = random.Random(size).sample(range(1, int(busiest["id"])), size - 2)
-        count, before = (size - known) * CLICKS_OF_A_LINK, server.cpu_seconds()
-        ids = [int(busiest["id"]), *others, int(quiet["id"])]
-        server.spool(month_of_clicks(count, ids, START + SPAN * bool(smaller)))
-        time.sleep(COMPACT_INTERVAL)
-        server.settle()
-        storing = (server.cpu_seconds() - before) / count / bench.yardstick.n()
-        costs = {"creation": creation, "storing": storing, "peak": peak_megabytes(server.admin())}
-    (folder / "costs.json").write_text(json.dumps(costs | {"codes": made[-2:], "size": size}))
-    return folder
+def _compare(name, values, limit):
+    small, large = values
+    report.figure(f"{name}: {small:,.2f}; {large:,.2f}", large / small, "×", limit, digits=2)
 
 
-def _codes(folder):
-    return folder / "codes.txt"
+def _files(folders, sizes):
+    for thing, name, count in [
+        ("link", "links.db", 1),
+        ("click", "clicks.duckdb", CLICKS_OF_A_LINK),
+    ]:
+        pairs = zip(folders, sizes, strict=True)
+        each = [(folder / name).stat().st_size / size / count for folder, size in pairs]
+        _compare(f"bytes of a {thing}", each, FLAT)
 
 
-def _figures(bench, folder):
-    """Yield `((name, limit), value)` for each figure of one data folder."""
-    costs = json.loads((folder / "costs.json").read_text())
-    size, (busiest, quiet) = costs["size"], costs["codes"]
-    yield ("making a link, N", FLAT), costs["creation"]
-    yield ("storing a click, N", FLAT), costs["storing"]
-    yield ("the admin process's peak meanwhile, MB", FLAT), costs["peak"]
-    yield ("bytes of a link", FLAT), (folder / "links.db").stat().st_size / size
-    clicks = size * CLICKS_OF_A_LINK
-    yield ("bytes of a click", FLAT), (folder / "clicks.duckdb").stat().st_size / clicks
-    with Hopline(bench.stock.copy(folder, "data")) as server:
-        yield ("an edge's start, with its filter, s", LINEAR), cpu_seconds(server.edge())
-        yield ("its memory then, MB", FLAT), megabytes(server.edge())
-        expect(server.stored_clicks() == clicks, "clicks were lost")
-        pages = {
-            ("the newest links, ms", FLAT): "/links",
-            ("a tag's most clicked, ms", FLAT): f"/links?tag={TAG}&sort=-clicks",
-            ("a quiet link's report, ms", LINEAR): f"/links/{quiet}/stats",
-            ("the busiest link's report, ms", LINEAR): f"/links/{busiest}/stats",
-            ("the report of all links, ms", LINEAR): "/stats",
-        }
-        for name, path in pages.items():
-            yield name, _milliseconds(server, path)
-        for draw in ("log-uniform", "uniform"):
-            yield (f"a redirect, {draw} over all, N", FLAT), _visits(bench, server, folder, draw)
-        yield ("the admin process's peak, MB", FLAT), peak_megabytes(server.admin())
+def _starts(folders):
+    """Measure an edge's CPU time and memory at the moment when its filter answers."""
+
+    def start(folder):
+        with Hopline(folder) as server:
+            return cpu_seconds(server.edge()), megabytes(server.edge())
+
+    turns = [list(map(start, folders)) for _ in range(3)]
+    for column, name, limit in [(0, "an edge's start, s", VERY_FLAT), (1, "its memory, MB", FLAT)]:
+        medians = [statistics.median(turn[site][column] for turn in turns) for site in (0, 1)]
+        _compare(name, medians, limit)
 
 
-def _milliseconds(server, path):
-    """Return the admin's mean CPU milliseconds for a request, leaving out the first.
-
-    The request is repeated three times or for a second, whichever takes longer.
-    """
-    costs, began = [], time.monotonic()
-    while len(costs) < 3 or time.monotonic() - began < 1:
-        before = cpu_seconds(server.admin())
-        server.api.get(path).raise_for_status()
-        costs.append(cpu_seconds(server.admin()) - before)
-    return statistics.mean(costs[1:]) * 1e3
+def _pages(bench, sites):
+    pages = {"the newest links": {}, "a tag's most clicked": {"tag": TAG, "sort": "-clicks"}}
+    for name, query in pages.items():
+        _time(bench, sites, name, lambda site, query=query: _get(site, "/links", query))
 
 
-def _visits(bench, server, folder, draw):
-    def visit():
-        load = bench.wrk.visit(server.port, _codes(folder), draw)
-        expect(load.refused == 0, f"{load.refused} visits were not redirected")
-        return load
+def _searches(bench, sites):
+    # Every target holds its link's number, so this one is in both stocks, and in each only once.
+    number = f"/{sites[0].size - 12}?"
+    code = bench.stock.codes(sites[0].size)[sites[0].size // 2]
+    searches = {
+        "nothing": ("no such text", 0),
+        "a code": (code, 1),
+        "a number in a target": (number, 1),
+        "that and a common word": (f"example {number}", 1),
+        "a Chinese word": ("促销", RARE_TITLES),
+    }
+    for name, (words, count) in searches.items():
 
-    return median(bench.yardstick.measure(server, visit)).cost
+        def search(site, words=words, count=count):
+            page = _get(site, "/links", {"q": words})
+            expect((len(page["items"]), page["next_cursor"]) == (count, None), f"{words}: {page}")
+
+        _time(bench, sites, f"a search for {name}", search)
+
+
+def _reports(bench, sites):
+    paths = {"all links": "/stats", "the busiest link": "/links/{busiest}/stats"}
+    for (name, path), (detail, query) in itertools.product(paths.items(), _RANGES.items()):
+
+        def ask(site, path=path, query=query):
+            expect(_get(site, path.format(**site.names), query)["clicks"] > 0, "an empty report")
+
+        seconds = _time(bench, sites, name + detail, ask)
+        report.figure("  the larger takes", seconds, " s", MAX_REPORT_SECONDS, digits=2)
+    for group in ("team", "tag", "campaign"):
+
+        def ask_for_group(site, group=group):
+            stats = _get(site, "/stats", {group: site.names.get(group, GROUP_TAG)})
+            expect(stats["clicks"] + stats["bots"] == GROUP_CLICKS, f"a {group} has other clicks")
+
+        _time(bench, sites, f"the report of a {group}", ask_for_group)
+    quiet = "/links/{quiet}/stats"
+    _time(bench, sites, "a quiet link", lambda site: _get(site, quiet.format(**site.names), {}))
+
+
+def _get(site, path, query):
+    return site.server.api.get(path, params=query).raise_for_status().json()
+
+
+def _time(bench, sites, name, ask):
+    """Print the admin's CPU time for a request at both sizes, and return the larger's seconds."""
+    turns = [[_turn(site, ask) for site in sites] for _ in range(bench.yardstick.rounds)]
+    costs = [statistics.median(turn[site][0] for turn in turns) * 1e3 for site in (0, 1)]
+    _compare(f"{name}, ms", costs, FLAT)
+    return statistics.median(turn[1][1] for turn in turns)
+
+
+def _turn(site, ask):
+    """Repeat a request for `TURN_SECONDS`, and return the mean CPU and wall seconds of one."""
+    admin = site.server.admin()
+    count, before, began = 0, cpu_seconds(admin), time.monotonic()
+    while (seconds := time.monotonic() - began) < TURN_SECONDS:
+        ask(site)
+        count += 1
+    return (cpu_seconds(admin) - before) / count, seconds / count
+
+
+def _redirects(bench, sites):
+    for draw in ("log-uniform", "uniform"):
+        costs = []
+        for size, server, _ in sites:
+            rounds = bench.yardstick.measure(
+                server, lambda server=server, size=size, draw=draw: bench.visit(server, size, draw)
+            )
+            costs.append(median(rounds).cost)
+        _compare(f"a redirect, {draw} over all, N", costs, VERY_FLAT)
+
+
+def _storing(bench, sites):
+    count = 30 * bench.links
+
+    def store(site):
+        site.server.spool(month_of_clicks(count, range(1, site.size), START + 30 * DAY, DAY))
+
+    _compare("storing a click, N", [_cost(bench, site, store) / count for site in sites], FLAT)
+
+
+def _creation(bench, sites):
+    count = 2 * bench.links
+
+    def create(site):
+        create_in_batches(site.server, range(site.size, site.size + count), some_tagged)
+
+    for site in sites:
+        cost = _cost(bench, site, create) / count
+        name = f"making a link in a batch, with {site.size:,} stored"
+        report.figure(name, cost, " N", MAX_CREATION_COST, digits=1)
+
+
+def _cost(bench, site, work):
+    """Return what some work costs a server in N, with all that follows it in the background."""
+    site.server.rest()
+    n, before = bench.yardstick.n(), site.server.cpu_seconds()
+    work(site)
+    site.server.rest()
+    return (site.server.cpu_seconds() - before) / statistics.mean([n, bench.yardstick.n()])

@@ -17,7 +17,8 @@ import psutil
 from hopline.clicks.queue.spool import Spool
 
 MAX_SPOOLED = 50  # batches
-PATIENCE = 600
+PATIENCE = 1800
+REST_SECONDS = 6  # longer than any job pauses while it has work left
 
 _NGINX = """
 daemon off;
@@ -221,6 +222,11 @@ class Hopline(Server):
         wait_until(self._spool_is_empty, "the last click to be stored")
         wait_until(lambda: self._is_idle() and self._spool_is_empty(), "the worker to rest")
 
+    def rest(self):
+        """Wait until the background jobs have ended too, even those that pause between steps."""
+        self.settle()
+        wait_until(lambda: self._is_idle(REST_SECONDS, 0.06), "the background jobs to end")
+
     def _is_ready(self):
         return self.event("serving") and self.event("filter built")
 
@@ -235,7 +241,8 @@ class Hopline(Server):
         with closing(sqlite3.connect(self._data / "spool.db")) as spool:
             return spool.execute("SELECT count(*) FROM batches").fetchone()[0]
 
-    def _is_idle(self):
+    def _is_idle(self, seconds=0.3, share=0.13):
+        """Return whether the server uses less than this share of a core in the next seconds."""
         before = self.cpu_seconds()
-        time.sleep(0.3)
-        return self.cpu_seconds() - before < 0.04
+        time.sleep(seconds)
+        return self.cpu_seconds() - before < seconds * share
