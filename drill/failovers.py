@@ -1,6 +1,5 @@
 """PostgreSQL and Redis, each with a second server that can take over once."""
 
-import re
 from contextlib import contextmanager
 
 from drill.landing import require
@@ -81,9 +80,5 @@ class RedisPair:
 
     def _wait_for_replica(self):
         eventually(self._replica.is_replicating)
-        written = _offset(self.primary)
-        eventually(lambda: _offset(self._replica) >= written)
-
-
-def _offset(node):
-    return int(re.search(rb"master_repl_offset:(\d+)", node.ask("INFO", "replication"))[1])
+        written = self.primary.offset()
+        eventually(lambda: self._replica.offset() >= written)

@@ -1,5 +1,6 @@
 """Real Redis and Valkey servers on loopback: alone, under Sentinel, and as a cluster."""
 
+import re
 import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -46,6 +47,15 @@ class Node(Server):
 
     def is_replicating(self):
         return b"master_link_status:up" in self.ask("INFO", "replication")
+
+    def offset(self):
+        """Return how many bytes of replication this node has written or received."""
+        return int(re.search(rb"master_repl_offset:(\d+)", self.ask("INFO", "replication"))[1])
+
+    def calls(self, command):
+        """Return how often the node has run a command since its start."""
+        found = re.search(rf"cmdstat_{command}:calls=(\d+)", self.ask("INFO", "all").decode())
+        return int(found[1]) if found else 0
 
     def flush(self):
         self.ask("FLUSHALL")
@@ -108,23 +118,36 @@ def sentinel(down_after_ms=60_000):
 
 
 @contextmanager
-def cluster(size=3):
-    """Yield a cluster without replicas. Each node serves its slots even while another is down."""
-    lines = ["cluster-enabled yes", "cluster-require-full-coverage no"]
+def cluster(size=3, *further_lines, has_replicas=False):
+    """Yield a cluster of `size` masters. Each serves its slots even while another is down."""
+    lines = ["cluster-enabled yes", "cluster-require-full-coverage no", *further_lines]
     with ExitStack() as stack:
         nodes = []
-        for number in range(size):
+        for number in range(2 * size if has_replicas else size):
             bus = free_port()
             node = stack.enter_context(single(*lines, f"cluster-port {bus}"))
-            first, end = (SLOTS * n // size for n in (number, number + 1))
-            node.ask("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
+            if number < size:
+                first, end = (SLOTS * n // size for n in (number, number + 1))
+                node.ask("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
             node.ask("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
             for other in nodes:
                 other.ask("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
             nodes.append(node)
         eventually(lambda: all(map(_knows_every_slot, nodes)))
+        for master, replica in zip(nodes, nodes[size:], strict=False):
+            replica.ask("CLUSTER", "REPLICATE", master.ask("CLUSTER", "MYID"))
+        eventually(lambda: not has_replicas or has_a_replica_each(nodes))
         hosts = ",".join(f"127.0.0.1:{node.port}" for node in nodes)
         yield Group(f"redis+cluster://{hosts}", nodes)
+
+
+def has_a_replica_each(nodes):
+    """Return whether half of a cluster's nodes replicate, and all nodes know it."""
+    half = len(nodes) // 2
+    views = [node.ask("CLUSTER", "NODES") for node in nodes]
+    are_agreed = all(view.count(b"slave") == half and b"fail" not in view for view in views)
+    is_whole = are_agreed and all(map(_knows_every_slot, nodes))
+    return is_whole and sum(node.is_replicating() for node in nodes) == half
 
 
 def _knows_every_slot(node):

@@ -14,7 +14,7 @@ from hopline.core.errors import UnavailableError
 from tests.support import kafka, redis
 from tests.support.caches import NEW, OLD, Edge, Tap
 from tests.support.links import create
-from tests.support.waiting import eventually, soon
+from tests.support.waiting import PATIENCE, eventually, soon
 
 pytestmark = [pytest.mark.xdist_group("brokers"), pytest.mark.anyio]
 
@@ -61,6 +61,30 @@ def test_listening_goes_on_after_a_restart(server, tune_in):
     with server.killed(), pytest.raises(UnavailableError):
         eventually(lambda: edge.listen(0.1) and False)
     assert eventually(lambda: is_heard(worker, edge))
+
+
+@pytest.mark.parametrize("kind", ["redis", "cluster"])
+def test_a_subscription_at_a_frozen_server_is_given_up(server, kind, tune_in, monkeypatch):
+    worker, edge = tune_in(), tune_in()
+    eventually(lambda: is_heard(worker, edge))
+    with monkeypatch.context() as patch, ExitStack() as frozen:
+        for name in ("PING_AFTER", "BROADCAST_TIMEOUT"):
+            patch.setattr(f"hopline.changefeed.redis.{name}", 0.05)
+        for node in server.nodes if kind == "cluster" else [server]:
+            frozen.enter_context(node.frozen())
+        with pytest.raises(UnavailableError, match="ping"):
+            eventually(lambda: edge.listen(0.05) and False)
+    assert eventually(lambda: is_heard(worker, edge))
+
+
+def test_a_quiet_subscription_is_kept_and_its_pings_wake_nobody(server, tune_in, monkeypatch):
+    monkeypatch.setattr("hopline.changefeed.redis.PING_AFTER", 0)
+    monkeypatch.setattr("hopline.changefeed.redis.BROADCAST_TIMEOUT", PATIENCE)
+    edge, pings, subscriptions = tune_in(), server.calls("ping"), server.calls("subscribe")
+    woken = []
+    eventually(lambda: woken.append(edge.listen(0.01)) or server.calls("ping") >= pings + 3)
+    assert not any(woken)
+    assert server.calls("subscribe") == subscriptions + 1
 
 
 async def test_an_edge_that_can_be_woken_polls_slowly_and_one_that_cannot_quickly(
