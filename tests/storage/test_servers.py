@@ -1,9 +1,11 @@
 """What a database on a server must get over."""
 
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import pymysql
 import pytest
 import sqlalchemy as sa
 
@@ -16,6 +18,7 @@ from hopline.settings import Settings
 from hopline.storage import servers
 from hopline.storage.installation import Counters
 from hopline.storage.migrations.upgrade import is_migrated, migrate
+from hopline.storage.mysql_risks import crash_risks
 from hopline.storage.schema import counters
 from hopline.wiring.resources import open_database
 from tests.support.engines import database_at
@@ -155,6 +158,110 @@ def test_a_read_only_server_is_not_taken_for_the_primary(server):
             server.run("SET GLOBAL read_only = 0")
         assert "read-only" in str(refusal.value.__cause__)
         assert not is_migrated(database)
+
+
+@contextmanager
+def stepping_down(server):
+    """Yield a function that makes the server read-only. That does not stop root's writes."""
+    try:
+        yield lambda: server.run("SET GLOBAL read_only = 1")
+    finally:
+        server.run("SET GLOBAL read_only = 0")
+
+
+def read_through_the_pool(database):
+    with database.reading() as connection:
+        return connection.execute(counters.select()).all()
+
+
+@pytest.mark.parametrize("server", ["mariadb", "mysql"], indirect=True)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda database: ChangeFeed(database).latest(),
+        lambda database: ChangeFeed(database).starting_at(5, 1),
+        read_through_the_pool,
+        lambda database: Counters(database).reserve("any", 1),
+    ],
+    ids=["rows", "no rows", "read", "write"],
+)
+def test_open_connections_do_not_use_a_primary_that_has_stepped_down(server, database, use):
+    use(database)
+    with stepping_down(server) as step_down:
+        step_down()
+        with pytest.raises(UnavailableError):
+            use(database)
+    use(database)
+
+
+@pytest.mark.parametrize("server", ["mariadb", "mysql"], indirect=True)
+def test_a_transaction_is_not_committed_on_a_primary_that_has_stepped_down(server, database):
+    def write(step_down):
+        with database.writing() as connection:
+            raise_counter(connection, "feed")
+            step_down()
+
+    with stepping_down(server) as step_down, pytest.raises(UnavailableError):
+        write(step_down)
+    assert dict(read_through_the_pool(database))["feed"] == 0
+
+
+def test_a_commit_that_races_with_a_switchover_is_not_acknowledged(mysql, monkeypatch):
+    commit = pymysql.Connection.commit
+    with mysql.emptied_database() as database, stepping_down(mysql) as step_down:
+        monkeypatch.setattr(pymysql.Connection, "commit", lambda own: (step_down(), commit(own)))
+        with pytest.raises(UnavailableError):
+            Counters(database).reserve("any", 1)
+
+
+def test_a_standby_that_commits_do_not_wait_for_is_a_risk(server):
+    def is_warned(url):
+        with database_at(url) as database:
+            return any("replication is asynchronous" in risk for risk in database.risks())
+
+    assert not is_warned(url := server.new_url())
+    assert is_warned(url.replace("@", f"@127.0.0.1:{free_port()},"))
+
+
+def test_two_servers_that_take_writes_are_a_risk_but_two_names_of_one_are_not(mysql, mariadb):
+    def is_warned(port):
+        with database_at(url.replace("@", f"@127.0.0.1:{port},")) as database:
+            return any("take writes" in risk for risk in database.risks())
+
+    url = mysql.new_url()
+    mariadb.run(f"CREATE DATABASE {url.rpartition('/')[2]}")
+    assert is_warned(mariadb.port)
+    with stepping_down(mariadb) as step_down, Relay(mysql.port) as alias:
+        step_down()
+        assert not is_warned(mariadb.port)
+        assert not is_warned(alias.port)
+
+
+def test_each_weak_setting_of_semi_synchronous_replication_is_named(mysql):
+    def named():
+        found = re.findall(r"rpl_semi_sync_source_(\w+)", " ".join(database.risks()))
+        return set(found)
+
+    mysql.run("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")
+    try:
+        with database_at(mysql.new_url()) as database:
+            mysql.run("SET GLOBAL rpl_semi_sync_source_wait_point = AFTER_COMMIT")
+            mysql.run("SET GLOBAL rpl_semi_sync_source_wait_no_replica = OFF")
+            mysql.run("SET GLOBAL rpl_semi_sync_source_enabled = ON")
+            assert named() == {"timeout", "wait_point", "wait_no_replica"}
+            assert "commits no longer wait" in " ".join(database.risks())
+            mysql.run("SET GLOBAL rpl_semi_sync_source_wait_point = AFTER_SYNC")
+            mysql.run("SET GLOBAL rpl_semi_sync_source_wait_no_replica = ON")
+            mysql.run("SET GLOBAL rpl_semi_sync_source_timeout = 4294967295")
+            assert named() == set()
+    finally:
+        mysql.run("UNINSTALL PLUGIN rpl_semi_sync_source")
+
+
+@pytest.mark.parametrize(("log_bin", "sync", "risks"), [("ON", 0, 1), ("ON", 1, 0), ("OFF", 0, 0)])
+def test_a_binary_log_must_be_synced_at_each_commit(log_bin, sync, risks):
+    state = {"innodb_flush_log_at_trx_commit": "1", "log_bin": log_bin, "sync_binlog": str(sync)}
+    assert len(list(crash_risks(state))) == risks
 
 
 def test_a_frozen_writer_does_not_keep_its_locks(postgresql, monkeypatch):

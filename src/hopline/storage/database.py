@@ -53,13 +53,10 @@ class Database(ABC):
 
         `query` must be an object that is reused, with `parameters` in the order of its SQL.
         """
-        sql = compiled(self._readers.dialect, query)
         connection = None
         try:
             connection = self._borrow()
-            cursor = connection.cursor()
-            cursor.execute(sql, parameters)
-            rows = list(cursor.fetchall())
+            rows = self._rows(connection, query, parameters)
         except (self._driver.Error, sa.exc.TimeoutError) as error:
             if connection is not None:
                 connection.invalidate()
@@ -118,6 +115,17 @@ class Database(ABC):
     @abstractmethod
     def _give_back(self, connection: sa.PoolProxiedConnection) -> None:
         """Return a connection that `_borrow` gave."""
+
+    def _rows(
+        self,
+        connection: sa.PoolProxiedConnection,
+        query: sa.Select[Any],
+        parameters: Sequence[object],
+    ) -> list[tuple[Any, ...]]:
+        """Run a query of `fetch` on a driver connection."""
+        cursor = connection.cursor()
+        cursor.execute(compiled(self._readers.dialect, query), parameters)
+        return list(cursor.fetchall())
 
     def _is_contention(self, error: BaseException) -> bool:
         return False

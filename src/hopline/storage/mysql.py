@@ -4,7 +4,7 @@ import re
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -15,6 +15,7 @@ from pymysql.constants import CLIENT
 
 from hopline.core.errors import SetupError
 from hopline.core.service_urls import ServiceUrl, is_on, spelt
+from hopline.storage.mysql_risks import crash_risks, failover_risks, has_own_failover
 from hopline.storage.servers import CLIENT_GRACE, CONNECT_LIMIT, LOCK_LIMIT, SILENCE_LIMIT
 
 # The names of a URL's options are compared in lower case, without dashes and underscores.
@@ -28,10 +29,13 @@ MIGRATION_LOCK_TIMEOUT = 24 * 3600  # seconds
 
 # The servers' numbers for errors.
 _CONTENTION_ERRORS = (1020, 1213)
-_READ_ONLY_ERRORS = (1290, 1792, 1836)
+_READ_ONLY = 1290
+_READ_ONLY_ERRORS = (_READ_ONLY, 1792, 1836)
 _CANNOT_CONNECT = 2003
 # Named locks are global to the server, and their names have up to 64 characters.
 _LOCK_NAME = "LEFT(CONCAT('hopline.', DATABASE()), 64)"
+# Newer versions of MariaDB give this variable as a word.
+_IS_WRITABLE = "(CONCAT(@@read_only) IN ('0', 'OFF'))"
 
 
 class SslMode(Enum):
@@ -110,6 +114,30 @@ class _Connection(pymysql.Connection):
         return unchecked_tls()
 
 
+class _PrimaryConnection(_Connection):
+    """A connection that fails once its server has stepped down.
+
+    `read_only` closes no connection, and does not stop the writes of a user with all privileges.
+    """
+
+    def ping(self, reconnect: bool | None = False) -> None:
+        self._require_writable()
+
+    def commit(self) -> None:
+        # The first check keeps the commit off a former primary. The second keeps a commit that has
+        # raced with the change from being acknowledged, since the new primary may lack it.
+        self._require_writable()
+        super().commit()
+        self._require_writable()
+
+    def _require_writable(self) -> None:
+        with self.cursor() as cursor:
+            cursor.execute(f"SELECT {_IS_WRITABLE}")
+            [(is_writable,)] = cursor.fetchall()
+        if not is_writable:
+            raise pymysql.OperationalError(_READ_ONLY, "it is read-only")
+
+
 class MySql:
     """The `Driver` for a MySQL or MariaDB primary or replica."""
 
@@ -123,7 +151,8 @@ class MySql:
             self._options = MySqlOptions.of(url)
         except ValueError as error:
             raise SetupError(f"{setting}: {error}") from None
-        self._is_replica = is_replica
+        self._connection_type = _Connection if is_replica else _PrimaryConnection
+        self.is_primary_sql = None if is_replica else _IS_WRITABLE
         self._hosts = [(name or "localhost", port) for name, port in url.hosts_with(PORT)]
         self._parameters: dict[str, Any] = {
             "unix_socket": self._options.socket,
@@ -174,13 +203,36 @@ class MySql:
             connection.invalidate()
 
     def risks(self, connection: sa.Connection) -> list[str]:
-        if connection.exec_driver_sql("SELECT @@innodb_flush_log_at_trx_commit").scalar() in (1, 3):
-            return []
-        return ["a crash can lose acknowledged links; set innodb_flush_log_at_trx_commit to 1"]
+        def show(what: str) -> dict[str, str]:
+            rows = connection.exec_driver_sql(f"SHOW GLOBAL {what}")
+            return {name.lower(): value for name, value in rows}
+
+        state = show("VARIABLES") | show("STATUS")
+        has_standbys = len(self._hosts) > 1 and not self._options.socket
+        risks = [*crash_risks(state), *failover_risks(state, has_standbys)]
+        if has_standbys and not has_own_failover(state) and len(names := self._writable()) > 1:
+            risks.append(
+                f"{' and '.join(names)} take writes, so links can be lost between them; "
+                "turn read_only on for all but the primary, in their option files too"
+            )
+        return risks
+
+    def _writable(self) -> list[str]:
+        """Return the name of each of the URL's servers that takes writes. Aliases count once."""
+        names = {}
+        for host in self._hosts:
+            with (
+                suppress(pymysql.OperationalError, OSError),
+                self._connect_to(*host, CONNECT_LIMIT) as connection,
+                connection.cursor() as cursor,
+            ):
+                cursor.execute("SELECT @@hostname, @@port, @@server_id")
+                names[cursor.fetchone()] = spelt(host)
+        return sorted(names.values())
 
     def _connect_to(self, host: str, port: int, limit: int | None) -> Any:
         wait = limit and limit + CLIENT_GRACE
-        connection = _Connection(
+        connection = self._connection_type(
             host=host,
             read_timeout=wait,
             write_timeout=wait,
@@ -189,15 +241,15 @@ class MySql:
             **self._parameters,
         )
         connection.connect(None if self._options.socket else _open_socket(host, port))
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT VERSION(), @@read_only IN (0, 'OFF')")
-            [(version, is_writable)] = cursor.fetchall()
-            if is_writable or self._is_replica:
-                cursor.execute(_limits(limit, is_mariadb="MariaDB" in version))
-                connection.commit()
-                return connection
-        connection.close()
-        raise pymysql.OperationalError(_CANNOT_CONNECT, "it is read-only")
+        with ExitStack() as on_failure, connection.cursor() as cursor:
+            on_failure.callback(connection.close)
+            cursor.execute(f"SELECT VERSION(), {self.is_primary_sql or 'TRUE'}")
+            [(version, is_suitable)] = cursor.fetchall()
+            if not is_suitable:
+                raise pymysql.OperationalError(_READ_ONLY, "it is read-only")
+            cursor.execute(_limits(limit, is_mariadb="MariaDB" in version))
+            on_failure.pop_all()
+        return connection
 
 
 def _open_socket(host: str, port: int) -> socket.socket:

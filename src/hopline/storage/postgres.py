@@ -23,6 +23,10 @@ MIGRATION_LOCK = int.from_bytes(b"hopline")
 
 _MAY_CREATE = "SELECT has_schema_privilege(current_schema, 'CREATE')"
 _CANNOT_CREATE = "the user in DATABASE_URL may not make tables; make them the database's owner"
+_IS_ASYNCHRONOUS = (
+    "replication is asynchronous, so a failover can lose acknowledged links; "
+    "set synchronous_standby_names, and synchronous_commit to on"
+)
 _DEFAULT_OPTIONS = {
     "application_name": "hopline",
     "client_encoding": "UTF8",
@@ -95,9 +99,11 @@ class Postgres:
     """The `Driver` for a PostgreSQL primary or replica."""
 
     dialect = "postgresql+psycopg"
+    is_primary_sql: str | None = None  # A primary becomes a standby only by a restart.
 
     def __init__(self, url: ServiceUrl, is_replica: bool = False) -> None:
         self._setting = "REPLICA_URLS" if is_replica else "DATABASE_URL"
+        self._has_standbys = len(url.hosts) > 1
         usual = _DEFAULT_OPTIONS | {"target_session_attrs": "any" if is_replica else "read-write"}
         try:
             self._parameters = make_conninfo("", **usual | libpq_parameters(url))
@@ -151,12 +157,20 @@ class Postgres:
             raise
 
     def risks(self, connection: sa.Connection) -> list[str]:
-        may_migrate = connection.exec_driver_sql(_MAY_CREATE).scalar()
-        return ([] if may_migrate else [_CANNOT_CREATE]) + [
+        def setting(name: str) -> str:
+            return str(connection.scalar(sa.select(sa.func.current_setting(name))))
+
+        risks = [] if connection.exec_driver_sql(_MAY_CREATE).scalar() else [_CANNOT_CREATE]
+        risks += [
             f"{name} is off, so a crash can lose acknowledged links; turn it on"
             for name in ("fsync", "synchronous_commit")
-            if connection.scalar(sa.select(sa.func.current_setting(name))) == "off"
+            if setting(name) == "off"
         ]
+        if self._has_standbys and (
+            not setting("synchronous_standby_names") or setting("synchronous_commit") == "local"
+        ):
+            risks.append(_IS_ASYNCHRONOUS)
+        return risks
 
 
 def libpq_parameters(url: ServiceUrl) -> dict[str, str]:

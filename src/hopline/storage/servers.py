@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import sqlalchemy as sa
@@ -30,7 +30,7 @@ LOCK_LIMIT = 5
 # The server cuts off a client that is silent in a transaction for this long. A frozen client may
 # hold the change feed's lock, and so stop all writes.
 SILENCE_LIMIT = 15
-# Connections are renewed, so that even processes that only read leave a primary that stepped down.
+# Connections are renewed, so that they follow a host name that has moved to another server.
 CONNECTION_LIFETIME = 30
 # The time that a replica gets to connect and catch up.
 PATIENCE = 0.5
@@ -38,11 +38,16 @@ PATIENCE = 0.5
 # Each of a process's pools keeps this many connections open, and opens further ones under load.
 POOL_SIZE, POOL_OVERFLOW = 4, 12
 
+_NO_COLUMNS: sa.Select[Any] = sa.select()
+
 
 class Driver(Protocol):
     """What differs between PostgreSQL and MySQL."""
 
     dialect: str
+    # SQL that is true for as long as the server is the primary. It is None for a replica, and for a
+    # server that cannot step down without closing its connections.
+    is_primary_sql: str | None
 
     def connect(self, limit: int | None) -> Any:
         """Connect to the replica, or to whichever server takes writes.
@@ -118,8 +123,32 @@ class ServerDatabase(Database):
     def _give_back(self, connection: sa.PoolProxiedConnection) -> None:
         connection.close()
 
+    def _rows(
+        self,
+        connection: sa.PoolProxiedConnection,
+        query: sa.Select[Any],
+        parameters: Sequence[object],
+    ) -> list[tuple[Any, ...]]:
+        """Run the query, and refuse the answer of a primary that has stepped down.
+
+        Such a server lacks the newest links and edits. The check is one more column of the query,
+        so only an empty result costs a second round trip.
+        """
+        if not (is_primary := self._server.is_primary_sql):
+            return super()._rows(connection, query, parameters)
+        rows = super()._rows(connection, _with_column(query, is_primary), parameters)
+        checked = rows or super()._rows(connection, _with_column(_NO_COLUMNS, is_primary), ())
+        if not checked[0][-1]:
+            raise self._driver.OperationalError("it has become read-only")
+        return [row[:-1] for row in rows]
+
     def _is_contention(self, error: BaseException) -> bool:
         return self._server.is_contention(error)
+
+
+@lru_cache(maxsize=512)
+def _with_column(query: sa.Select[Any], sql: str) -> sa.Select[Any]:
+    return query.add_columns(sa.literal_column(sql))
 
 
 def _engine(driver: Driver, limit: int | None, isolation: str, **options: bool) -> sa.Engine:
