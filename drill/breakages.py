@@ -12,6 +12,12 @@ The drill fails unless the checker names the right promise, whose number is in b
 - `outage-is-404` (5): an edge answers 404 in place of 503.
 - `forgets-links` (5): five lookups in a row, out of every ten, miss the memory cache.
 
+Three run on other sites, each with the fault that brings it out.
+
+- `stays-with-old-primary` (1): an edge goes on reading from a MySQL primary that has stepped down.
+- `believes-replicas` (3): an edge takes a row from a replica that lacks its latest change.
+- `believes-the-broker` (4): an edge takes a batch that Redis Cluster has lost for a stored one.
+
 Two more are run in the drill of webhooks instead.
 
 - `never-retries`: a delivery whose attempt failed is recorded as delivered.
@@ -30,6 +36,8 @@ import msgspec
 
 from drill.checker.verdict import Rule
 from hopline.clicks.models.batches import Batch
+from hopline.clicks.queue.forwarder import TicketStatus
+from hopline.storage.database import Database
 
 EVERY = 10  # an intermittent bug shows once in this many calls
 
@@ -44,6 +52,8 @@ class Breakage:
     # The replacement. It takes the real method, the number of this call, and then the call's own
     # arguments.
     instead: Callable
+    site: str = "mixed"
+    faults: tuple[str, ...] = ()  # the names of those that bring the bug out, or empty for all
 
     def patch(self):
         """Return a patcher that installs the bug once it is started."""
@@ -93,6 +103,18 @@ def _answer_with_an_old_link(create, call, creator, orders):
 def _decode_the_target(redirect, call, row):
     found = redirect()
     return msgspec.structs.replace(found, url=found.url.replace(b"%2F", b"/"))
+
+
+def _read_unchecked(true, call, database, *arguments):
+    return Database._rows(database, *arguments)
+
+
+def _say_yes(true, call, *arguments):
+    return True
+
+
+def _call_lost_ones_stored(trace, call, streams, tickets):
+    return [TicketStatus.STORED if each is TicketStatus.LOST else each for each in trace(tickets)]
 
 
 def _call_all_delivered(put_results, call, table, deliveries):
@@ -154,6 +176,30 @@ BREAKAGES = {
         "admin",
         "hopline.links.service.insert.LinkInserter.create",
         _answer_with_an_old_link,
+    ),
+    "stays-with-old-primary": Breakage(
+        Rule.LOST_LINK,
+        "edge",
+        "hopline.storage.servers.ServerDatabase._rows",
+        _read_unchecked,
+        "mysql",
+        ("switchover",),
+    ),
+    "believes-replicas": Breakage(
+        Rule.STALE_ANSWER,
+        "edge",
+        "hopline.cache.models.FeedWindow.is_fresh",
+        _say_yes,
+        "mysql",
+        ("replica lags",),
+    ),
+    "believes-the-broker": Breakage(
+        Rule.LOST_CLICKS,
+        "edge",
+        "hopline.clicks.queue.redis.RedisStreams.trace",
+        _call_lost_ones_stored,
+        "redis-cluster",
+        ("cluster flushed",),
     ),
     **WEBHOOK_BREAKAGES,
 }

@@ -31,6 +31,7 @@ REDIS = Need(
 MARIADB = Need(
     "MariaDB", partial(find_program, "mariadbd", "/usr/sbin"), "apt-get install mariadb-server"
 )
+MYSQL = Need("MySQL", partial(find_installed, "mysql"), "make .servers/mysql.done")
 CLICKHOUSE = Need(
     "ClickHouse", partial(find_installed, "clickhouse"), "make .servers/clickhouse.done"
 )
@@ -45,6 +46,8 @@ NEEDS_OF_SITES = {
     "redis": [POSTGRES, REDIS],
     "cluster": [POSTGRES, REDIS, CLICKHOUSE],
     "kafka": [MARIADB, JAVA, KAFKA, CLICKHOUSE],
+    "mysql": [MYSQL, CLICKHOUSE],
+    "redis-cluster": [POSTGRES, REDIS, CLICKHOUSE],
 }
 
 

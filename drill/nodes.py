@@ -37,7 +37,7 @@ class Node:
         self.has_edges = role in ("serve", "edge")
         self.folder.mkdir()
         self.data = self.folder / "hopline-data"
-        self.port, self.admin_port = free_port(), free_port()
+        self.port, self.admin_port, self.metrics_port = free_port(), free_port(), free_port()
         self._clock = self.folder / "clock"
         self._clock.write_bytes(struct.pack("d", 0))
         path = [_HERE / "startup", _HERE.parent, *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -49,6 +49,7 @@ class Node:
         self._settings = {
             "port": self.port,
             "admin_port": self.admin_port,
+            "metrics_port": self.metrics_port,
             "base_url": "http://localhost",
             "trusted_proxies": "127.0.0.1",
             "log_level": "info",

@@ -40,12 +40,13 @@ class Plan:
 
     @classmethod
     def for_breakages(cls, breakages, seed=1):
-        """Return a short plan on the site `mixed`, with these bugs patched in."""
+        """Return a short plan with these bugs patched in. They must all show on the same site."""
+        [(site, only)] = {(BREAKAGES[name].site, BREAKAGES[name].faults) for name in breakages}
         loses_clicks = any(BREAKAGES[name].rule is Rule.LOST_CLICKS for name in breakages)
         patience = 6 if loses_clicks else PATIENCE
         # The bugs are patched into Python, which the compiled path would bypass.
         build = Build(breakages, is_compiled=False)
-        return cls("mixed", seed, holds=(1.5, 1.5), build=build, click_patience=patience)
+        return cls(site, seed, only=only, holds=(1.5, 1.5), build=build, click_patience=patience)
 
 
 def run(plan, folder, tell=lambda name, fault: None):
@@ -124,6 +125,8 @@ class _Run:
         for fault in faults:
             fault.recovered = now()
         self._tell(name_of(attack), faults[-1])
+        for probe in self._site.probes:
+            probe(self._workload)
 
     def _hold(self, attack):
         seconds = self._chance.uniform(*self._plan.holds)

@@ -4,14 +4,18 @@ Each site's function starts its servers and nodes, registers their cleanup on th
 and returns a `Site`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
-from drill import faults
+from drill import faults, probes
 from drill.disks import small_disk
 from drill.failovers import PostgresPair, RedisPair
 from drill.faults import Attack, Blow
 from drill.history import Effects
+from drill.mysql_pair import MySqlPair
 from drill.nodes import Node
+from drill.redis_cluster import RedisCluster
 from drill.relay import Relay
 from tests.support import engines
 from tests.support import redis as redis_servers
@@ -25,10 +29,12 @@ class Site:
 
     nodes: list[Node]
     attacks: list[Attack]
-    # These cannot be undone, so they come last, in this order.
+    # These cannot be undone, or build on one another, so they come last, in this order.
     last_attacks: list[Attack] = field(default_factory=list)
     # Seconds after which the broker has redelivered the batches that a dead worker held.
     redelivery: float = 0
+    # These are called with the workload after each recovery.
+    probes: list[Callable] = field(default_factory=list)
 
     @property
     def edges(self):
@@ -140,12 +146,74 @@ def kafka_cluster(stack, folder, build):
     return Site(nodes, list(zip(blows)), redelivery=12)
 
 
+def mysql(stack, folder, build):
+    """Start two `hopline serve`, on MySQL with a semi-synchronous replica and on ClickHouse.
+
+    There is no Redis, so the edges ask a replica first. Both servers are listed as replicas,
+    because they swap roles.
+    """
+    pair = MySqlPair(stack)
+    settings = {"database_url": pair.url, "replica_urls": pair.url}
+    settings |= {"clickhouse_url": stack.enter_context(clickhouse_server()).new_url()}
+    nodes = [Node(f"machine-{n}", "serve", folder, build, **settings) for n in (1, 2)]
+    _start(stack, nodes)
+    names = tuple(node.name for node in nodes)
+    parted, dropped = Effects(parted=names), Effects(parted=names, leaves_dead_connections=True)
+    blows = [
+        Blow("replica lags", pair.replica_lagging),
+        Blow("replication stopped", pair.replication_stopped),
+        Blow("replica killed", pair.replica_killed),
+        Blow("replica frozen", pair.replica_frozen),
+        Blow("primary killed", pair.primary_killed, parted),
+        Blow("primary frozen", pair.primary_frozen, parted),
+    ]
+    failovers = [
+        Blow("switchover", pair.switching_over, parted, is_lasting=False),
+        Blow("killed primary replaced", partial(pair.failing_over, is_frozen=False), parted),
+        Blow("frozen primary replaced", partial(pair.failing_over, is_frozen=True), dropped),
+    ]
+    returns = Blow("old primary returns", pair.old_primary_returning, is_lasting=False)
+    rejoins = Blow("old primary rejoins", pair.old_primary_rejoining, is_lasting=False)
+    # A new process tries the servers in the URL's order, so it may meet the old primary first.
+    comeback = [(returns, faults.restarted(nodes[0])), (rejoins,)]
+    last = [attack for failover in failovers for attack in ((failover,), *comeback)]
+    loading = partial(probes.edges_load_from, "replica", nodes)
+    return Site(nodes, list(zip(blows)), last, probes=[loading])
+
+
+def redis_cluster(stack, folder, build):
+    """Start two nodes of each role, on PostgreSQL, ClickHouse and a Redis Cluster with replicas."""
+    redis = RedisCluster(stack)
+    settings = {"database_url": stack.enter_context(engines.postgresql()).new_url()}
+    settings |= {"clickhouse_url": stack.enter_context(clickhouse_server()).new_url()}
+    settings |= {"redis_url": redis.url, **probes.SCAN_SETTINGS}
+    nodes = [Node(name, role, folder, build, **settings) for role, name in _TWO_OF_EACH]
+    _start(stack, nodes)
+    edges, workers = nodes[:2], nodes[4:]
+    blows = [
+        Blow("cluster flushed", partial(redis.flushed, workers), is_lasting=False),
+        Blow("slots moving", redis.slots_moving),
+        Blow("master and replica killed", redis.shard_killed),
+    ]
+    comeback = Blow("old master returns", redis.old_master_returning)
+    last = [Blow("master killed", redis.master_killed), comeback]
+    last += [Blow("master frozen", redis.master_frozen), comeback]
+    uses = [
+        partial(probes.edges_load_from, "redis", edges),
+        partial(probes.edges_share_rate_limits, edges),
+        partial(probes.edges_listen_for_changes, redis, edges),
+    ]
+    return Site(nodes, list(zip(blows)), list(zip(last)), redelivery=12, probes=uses)
+
+
 SITES = {
     "machine": machine,
     "mixed": mixed,
     "redis": forgetful_redis,
     "cluster": cluster,
     "kafka": kafka_cluster,
+    "mysql": mysql,
+    "redis-cluster": redis_cluster,
 }
 
 _TWO_OF_EACH = [(role, f"{role}-{n}") for role in ("edge", "admin", "worker") for n in (1, 2)]

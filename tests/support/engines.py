@@ -71,6 +71,9 @@ class SqlServer:
                 self._process.send_signal(signal.SIGQUIT)
         else:
             self.signal("kill")
+        self.wait_until_ended()
+
+    def wait_until_ended(self):
         self._process.wait(PATIENCE)
 
     @contextmanager
@@ -187,13 +190,13 @@ def mariadb(*further_options):
 
 
 @contextmanager
-def mysql():
+def mysql(*further_options):
     program = find_installed("mysql") / "bin/mysqld"
     with server_folder() as folder:
         options = [*_mysql_options(folder), "--mysqlx=OFF", "--skip-log-bin"]
         options += ["--performance-schema=OFF", "--innodb-doublewrite=OFF"]
         _run([program, *options, "--initialize-insecure"], folder)
-        with _mysql_server([program, *options], folder) as server:
+        with _mysql_server([program, *options, *further_options], folder) as server:
             yield server
 
 
