@@ -75,6 +75,7 @@ nav:
           - how-to/add-redis-and-replicas.md
           - how-to/carry-clicks-with-redis-or-kafka.md
           - how-to/store-clicks-in-clickhouse.md
+          - how-to/shard-and-replicate-clickhouse.md
           - how-to/shard-the-database.md
   - Reference:
       - reference/links.md
