@@ -1,8 +1,9 @@
-"""The scenario of an edge on real PostgreSQL and Redis, whose own CPU time is not counted."""
+"""The scenarios of an edge on a real database server and Redis, whose CPU time is not counted."""
 
 import random
 import statistics
 import time
+from contextlib import closing, contextmanager
 
 import psycopg
 
@@ -10,13 +11,16 @@ from bench import report
 from bench.measure import expect
 from bench.servers import Hopline, cpu_seconds, wait_until
 from bench.steady import one_by_one
-from tests.support import engines, redis
+from hopline.clicks.queue.redis import RedisStreams
+from tests.support import engines, mysql_replication, redis
 
 SAMPLES = 2000
+# MySQL bypasses the system's page cache, in which PostgreSQL finds all of its links.
+BUFFER_POOL = "--innodb-buffer-pool-size=2G"
 
 
 class Clustered(Hopline):
-    """A Hopline server that uses PostgreSQL and Redis."""
+    """A Hopline server that uses a database server and Redis."""
 
     def __init__(self, data, database_url, cache, **variables):
         self._cache = cache
@@ -31,42 +35,107 @@ class Clustered(Hopline):
         wait_until(lambda: self.event("shared cache warmed") != last, "Redis to be refilled")
         return time.monotonic() - began
 
-    def _spooled(self):
-        return super()._spooled() + self._cache.ask("XLEN", "hopline:clicks:{0}")
+    def _spool_is_empty(self):
+        with closing(RedisStreams(redis.parsed(self._cache.url))) as streams:
+            return super()._spool_is_empty() and not streams.unacknowledged()
+
+
+class _Postgres:
+    """A PostgreSQL primary with an empty database, and the way to give it a replica."""
+
+    name = "PostgreSQL"
+
+    def __init__(self, primary):
+        self.primary, self.url = primary, primary.new_url()
+
+    def analyse(self):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")
+
+    def replica(self):
+        return engines.postgresql(self.primary)
+
+
+class _MySql:
+    """A MySQL primary with an empty database, and the way to give it a replica."""
+
+    name = "MySQL"
+
+    def __init__(self, primary):
+        primary.run("SET GLOBAL read_only = OFF")
+        self.primary, self.url = primary, primary.new_url()
+
+    def analyse(self):
+        database = self.url.rpartition("/")[2]
+        for (table,) in self.primary.run(f"SHOW TABLES FROM {database}"):
+            self.primary.run(f"ANALYZE TABLE {database}.{table}")
+
+    @contextmanager
+    def replica(self):
+        with mysql_replication.replicating_mysql(BUFFER_POOL) as replica:
+            mysql_replication.rebuild(replica, self.primary)
+            mysql_replication.follow(replica, self.primary)
+            # A new copy has no page in memory.
+            replica.run(f"CHECKSUM TABLE {self.url.rpartition('/')[2]}.links")
+            yield replica
 
 
 def cluster(bench):
-    """Measure the cost, hit rate and latency of each tier of the cache."""
+    """Measure the cost, hit rate and latency of each tier of the cache, on PostgreSQL and Redis."""
+    with engines.postgresql() as primary, _single_redis() as cache:
+        _measure(bench, _Postgres(primary), cache, "Redis")
+
+
+def mysql(bench):
+    """Measure the same as `cluster`, on MySQL and its replica."""
+    with mysql_replication.replicating_mysql(BUFFER_POOL) as primary, _single_redis() as cache:
+        _measure(bench, _MySql(primary), cache, "Redis")
+
+
+def redis_cluster(bench):
+    """Measure the same as `cluster`, on a Redis Cluster of three masters."""
+    with engines.postgresql() as primary, redis.cluster(3, "appendonly no") as cache:
+        _measure(bench, _Postgres(primary), cache, "Redis Cluster")
+
+
+@contextmanager
+def _single_redis():
+    with redis.single("appendonly no") as node:
+        yield redis.Group(node.url, [node])
+
+
+def _measure(bench, database, cache, cache_name):
     size = 20 * bench.links
-    with engines.postgresql() as primary, redis.single("appendonly no") as cache:
-        url = primary.new_url()
-        data = bench.stock.copy_to(size, url)
-        with psycopg.connect(url, autocommit=True) as connection:
-            connection.execute("VACUUM ANALYZE")
+    data = bench.stock.copy_to(size, database.url)
+    database.analyse()
 
-        def serve(**variables):
-            return Clustered(data, url, cache, **variables)
+    def serve(**variables):
+        return Clustered(data, database.url, cache, **variables)
 
-        with serve() as server:
-            wait_until(lambda: server.event("shared cache warmed"), "Redis to be filled")
-            _cached(bench, server)
-            refill_seconds = server.refill()
-        report.figure(f"refilling Redis with {size:,} links", refill_seconds, " s")
-        used = cache.ask("INFO", "memory").split(b"used_memory:")[1].split()[0]
-        report.figure("Redis's memory for each link", int(used) / size, " bytes")
-        _hit_rates(bench, serve(), size)
-        _from_redis(bench, serve(HOPLINE_CACHE_SIZE="16KB"), size)
-        _latencies(bench, serve, cache, primary, url, size)
+    with serve() as server:
+        wait_until(lambda: server.event("shared cache warmed"), "Redis to be filled")
+        _cached(bench, server, f"{database.name} and {cache_name}")
+        refill_seconds = server.refill()
+    report.figure(f"refilling Redis with {size:,} links", refill_seconds, " s")
+    used = sum(map(_used_memory, cache.nodes))
+    report.figure("Redis's memory for each link", used / size, " bytes")
+    _hit_rates(bench, serve(), size)
+    _from_redis(bench, serve(HOPLINE_CACHE_SIZE="16KB"), size)
+    _latencies(bench, serve, cache, database, size)
 
 
-def _cached(bench, server):
+def _used_memory(node):
+    return int(node.ask("INFO", "memory").split(b"used_memory:")[1].split()[0])
+
+
+def _cached(bench, server, servers):
     bench.warm(server, bench.links)
     clicks, total, edge = server.stored_clicks(), server.cpu_seconds(), cpu_seconds(server.edge())
     rounds = bench.yardstick.measure(
         server, lambda: bench.visit(server, bench.links, "log-uniform")
     )
     share = (cpu_seconds(server.edge()) - edge) / (server.cpu_seconds() - total)
-    report.cost("on PostgreSQL and Redis, cached", rounds, 2.0)
+    report.cost(f"on {servers}, cached", rounds, 2.0)
     report.figure("the edge's share of that", share * 100, "%")
     report.clicks(server.stored_clicks() - clicks, rounds)
 
@@ -89,7 +158,7 @@ def _from_redis(bench, server, size):
     report.cost("from Redis", rounds, 6)
 
 
-def _latencies(bench, serve, cache, primary, url, size):
+def _latencies(bench, serve, cache, database, size):
     codes = random.Random(4).sample(bench.stock.codes(size), min(size, SAMPLES))
 
     def measure(server, tier, *later_tiers):
@@ -106,7 +175,7 @@ def _latencies(bench, serve, cache, primary, url, size):
     measure(serve(), "redis", "memory")
     cache.flush()
     measure(serve(HOPLINE_WARM_LINKS="0"), "primary")
-    with engines.postgresql(primary) as standby:
+    with database.replica() as standby:
         cache.flush()
-        replica = url.replace(str(primary.port), str(standby.port))
+        replica = database.url.replace(f":{database.primary.port}/", f":{standby.port}/")
         measure(serve(HOPLINE_WARM_LINKS="0", HOPLINE_REPLICA_URLS=replica), "replica")
