@@ -15,8 +15,12 @@ from hopline.storage.schema import metadata
 
 
 def test_the_migrations_make_the_schema_that_the_code_uses(database):
+    # The full-text table differs between the engines, so `metadata` does not describe it.
+    options = {"include_name": lambda name, *_: name != "search_index"}
     with database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+        )
 
 
 def test_head_is_the_newest_migration():

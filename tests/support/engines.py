@@ -148,7 +148,7 @@ def emptied(url):
 
 def _empty(connection):
     """Remove all rows, with DELETE where possible, because TRUNCATE makes new files."""
-    run, names = connection.exec_driver_sql, schema.metadata.tables
+    run, names = connection.exec_driver_sql, [*schema.metadata.tables, "search_index"]
     if connection.dialect.name == "postgresql":
         run("; ".join(f"DELETE FROM {name}" for name in names))
         run("SELECT setval(oid::regclass, 1, false) FROM pg_class WHERE relkind = 'S'")

@@ -1,13 +1,23 @@
-"""Moves links that ended long ago to the archive, and empties the trash."""
+"""Moves links that ended long ago to the archive, empties the trash, and indexes for search."""
+
+import time
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from hopline.core.clock import DAY, MINUTE, Clock
+from hopline.core.clock import DAY, HOUR, MINUTE, Clock
 from hopline.core.scheduler import SHORT_PAUSE
 from hopline.links.models import Lifecycle
 from hopline.links.store.links import LinkStore
+from hopline.links.store.text_index.progress import Progress
+from hopline.links.store.text_index.writer import PAUSE_BETWEEN_COMMITS, IndexWriter
 
 ARCHIVE_STEP = 100  # links in one commit
+INDEX_INTERVAL = 1.0  # seconds
+# A purge rewrites the whole search index, so a rest follows it. On a database server the rest is
+# long, because the replicas have to repeat the work.
+REST_FOR_EACH_SECOND_OF_PURGING = 10
+LEAST_REST_ON_A_SERVER = HOUR
 
 
 def archive_ended(store: LinkStore, before: float, limit: int) -> int:
@@ -52,3 +62,47 @@ class TrashEmptying:
             if due:
                 transaction.discard([link.id for link in due])
         return SHORT_PAUSE if len(due) == ARCHIVE_STEP else min(self._retention, MINUTE)
+
+
+class SearchIndexing:
+    """The worker's jobs that keep the search index current, and purge it of erased links."""
+
+    def __init__(self, index: IndexWriter, scrub: Callable[[], None], is_local: bool) -> None:
+        """Take the index. `scrub` overwrites what the links database has deleted."""
+        self._index = index
+        self._scrub = scrub
+        self._least_rest = INDEX_INTERVAL if is_local else LEAST_REST_ON_A_SERVER
+        self._purge: Iterator[None] | None = None
+        self._began = 0.0
+
+    def index_links(self) -> float:
+        """Index the next links and changes, and return the seconds until the next run."""
+        return PAUSE_BETWEEN_COMMITS if self._index.index_next() else INDEX_INTERVAL
+
+    def purge_search_index(self) -> float:
+        """Do a step of a purge if one is due, and return the seconds until the next run."""
+        purge, self._purge = self._purge, None  # After an error, the purge begins again.
+        if purge is None:
+            if (due := self._index.due_purge()) is None:
+                return INDEX_INTERVAL
+            purge, self._began = self._steps_of_purge(due), time.monotonic()
+        for _ in purge:
+            self._purge = purge
+            return SHORT_PAUSE
+        seconds = time.monotonic() - self._began
+        return max(self._least_rest, seconds * REST_FOR_EACH_SECOND_OF_PURGING)
+
+    def finish_erasures(self) -> float:
+        """Take erased links out of the index at once, for a command that runs without a worker."""
+        while self._index.has_begun() and self._index.index_next():
+            pass
+        if due := self._index.due_purge():
+            for _ in self._steps_of_purge(due):
+                pass
+        return 0
+
+    def _steps_of_purge(self, due: Progress) -> Iterator[None]:
+        yield from self._index.purge()
+        if due.erasures:
+            self._scrub()
+        self._index.note_purge(due)

@@ -24,6 +24,8 @@ from hopline.domains.models import DomainRegistry
 from hopline.domains.store import DomainStore
 from hopline.links.models import CodeHolder
 from hopline.links.store.links import LinkStore
+from hopline.links.store.text_index.reader import MAX_TAIL
+from hopline.links.store.text_index.writer import IndexWriter
 from hopline.links.takeovers import OverlapFinder
 from hopline.metrics.health import MIN_FREE_BYTES
 from hopline.settings import Settings
@@ -83,6 +85,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
     checks: dict[str, _Check] = {
         "disk": _disk,
         "links database": _database,
+        "search index": _search_index,
         "clock": _clock,
         "replicas": _replicas,
         "shared cache": _shared_cache,
@@ -186,6 +189,21 @@ def _database(settings: Settings) -> Iterator[tuple[Verdict, str]]:
         yield from ((Verdict.WARNING, risk) for risk in database.risks())
         yield from ((Verdict.WARNING, each) for each in _describe_overlaps(settings, database))
         yield from ((Verdict.FAILED, each) for each in _describe_hidden_links(settings, database))
+
+
+def _search_index(settings: Settings) -> Iterator[tuple[Verdict, str]]:
+    with _existing_database(settings) as database, startup_errors("the links database"):
+        if database is None or revision_in(database) != HEAD:
+            return
+        index = IndexWriter(database)
+        obstacle, backlog = index.obstacle(), index.backlog()
+    if obstacle:
+        yield Verdict.WARNING, f"a search reads every link, because {obstacle}"
+    elif backlog > MAX_TAIL:
+        slow = "a search reads every link until a running worker has caught up"
+        yield Verdict.WARNING, f"it is about {backlog:,} links behind; {slow}"
+    else:
+        yield Verdict.OK, "it is in use"
 
 
 def _replicas(settings: Settings) -> Iterator[tuple[Verdict, str]]:

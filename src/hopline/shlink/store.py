@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from more_itertools import sliced
 
 from hopline.links.models import Lifecycle, StoredTotal
-from hopline.links.scopes import Scope
+from hopline.links.scopes import EVERYONE, Scope
 from hopline.links.store.filters import (
     Condition,
     FilterSql,
@@ -20,6 +20,7 @@ from hopline.links.store.filters import (
     ids_with_any_label,
 )
 from hopline.links.store.rows import TAG_LABEL, labels_for
+from hopline.links.store.text_index.reader import ids_with_texts, propose
 from hopline.shlink.models import Column, Ordering, ShlinkFilter, Tags
 from hopline.storage.database import Database
 from hopline.storage.schema import link_counts, link_labels, links
@@ -27,6 +28,8 @@ from hopline.storage.schema import link_counts, link_labels, links
 # Only this many characters of a target or a title are sorted by, which bounds a sort's memory.
 SORTED_LENGTH = 255
 _IDS_IN_A_QUERY = 2000
+# If the search index finds more links than this, a query goes through all links instead.
+_MAX_SHORTLIST = 20_000
 
 
 class _Selection(NamedTuple):
@@ -49,9 +52,8 @@ class ShlinkQueries:
     def count(self, link_filter: ShlinkFilter) -> int:
         """Return the number of matching links."""
         # `link_counts`, which the order by clicks reads, is the smallest table with every link.
-        selection = _select(
-            link_filter, Column.CLICKS if link_filter == ShlinkFilter() else Column.CREATED
-        )
+        column = Column.CLICKS if link_filter == ShlinkFilter() else Column.CREATED
+        selection = _select(link_filter, column, self._shortlist(link_filter))
         [(count,)] = self._rows(selection.query.add_columns(sa.func.count()))
         return int(count)
 
@@ -59,14 +61,14 @@ class ShlinkQueries:
         self, link_filter: ShlinkFilter, ordering: Ordering, skip: int, limit: int
     ) -> list[int]:
         """Return the ids on one page of the matching links."""
-        query, link_id, key = _select(link_filter, ordering.column)
+        query, link_id, key = _select(link_filter, ordering.column, self._shortlist(link_filter))
         keys = [each.desc() if ordering.is_descending else each for each in (key, link_id)]
         rows = self._rows(query.add_columns(link_id).order_by(*keys).offset(skip).limit(limit))
         return [row[0] for row in rows]
 
     def clicks_by_link(self, link_filter: ShlinkFilter) -> dict[int, int]:
         """Return the total clicks of each matching link, by its id."""
-        query, link_id, clicks = _select(link_filter, Column.CLICKS)
+        query, link_id, clicks = _select(link_filter, Column.CLICKS, self._shortlist(link_filter))
         return {row[0]: row[1] for row in self._rows(query.add_columns(link_id, clicks))}
 
     def clicks(self, scope: Scope) -> int:
@@ -92,6 +94,20 @@ class ShlinkQueries:
             if label.startswith(TAG_LABEL)
         ]
 
+    def _shortlist(self, link_filter: ShlinkFilter) -> list[int] | None:
+        """Return the ids of the links in use with the text, if the search index finds few."""
+        if not link_filter.text:
+            return None
+        texts = [link_filter.text]
+        filters = FilterSql(EVERYONE, texts=texts, text_in_tags=True)
+
+        def read(connection: sa.Connection) -> list[int] | None:
+            candidates = propose(connection, texts)
+            return None if candidates is None else ids_with_texts(connection, filters, candidates)
+
+        ids = self._database.read_on_replica(read)
+        return ids if ids is not None and len(ids) <= _MAX_SHORTLIST else None
+
     def _among(
         self, query: sa.Select[Any], column: sa.Column[Any], ids: Sequence[int]
     ) -> Iterator[Sequence[Any]]:
@@ -113,8 +129,13 @@ def _counted(scope: Scope) -> list[tuple[sa.Select[Any], sa.Table]]:
     return [(in_use, link_id.table), (archived, link_labels)]
 
 
-def _select(link_filter: ShlinkFilter, column: Column) -> _Selection:
-    """Select the matching links from the cheapest table that can also sort them by `column`."""
+def _select(
+    link_filter: ShlinkFilter, column: Column, shortlist: list[int] | None = None
+) -> _Selection:
+    """Select the matching links from the cheapest table that can also sort them by `column`.
+
+    `shortlist` has the ids of all links that can match, if they are known.
+    """
     is_each_needed = link_filter.tags.needs_all or len(link_filter.tags.names) == 1
     needed_tags = link_filter.tags.names if is_each_needed else ()
     texts = [link_filter.text] if link_filter.text else []
@@ -128,8 +149,12 @@ def _select(link_filter: ShlinkFilter, column: Column) -> _Selection:
     created_at = link_labels.c.created_at if names else links.c.created_at
     age_conditions = list(_created_within(link_filter, created_at))
     query = sa.select().select_from(table).where(*row_conditions, *age_conditions)
+    if shortlist is not None:
+        query = query.where(link_id.in_(shortlist))
     if table is links:
-        query = query.where(links.c.standing == Lifecycle.PRESENT.value)
+        # Adding 0 keeps an engine from preferring the index that this column leads to a shortlist.
+        standing = links.c.standing if shortlist is None else links.c.standing + 0
+        query = query.where(standing == Lifecycle.PRESENT.value)
     elif row_conditions or not column.is_indexed or (age_conditions and not names):
         query = query.join(links, links.c.id == link_id)
     if names:

@@ -162,6 +162,37 @@ link_arrivals = sa.Table(
     **TABLE_OPTIONS,
 )
 
+# The search index, which `links.store.text_index` explains. It can be rebuilt from the links. The
+# table `search_index` belongs to it too, but differs between the engines and is not listed here.
+search_blocks = sa.Table(
+    "search_blocks",
+    metadata,
+    sa.Column("block", ROW_ID, primary_key=True, autoincrement=False),
+    # Compressed. FTS5 needs a document's tokens again to remove them.
+    sa.Column("document", LONG_BINARY, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+search_progress = sa.Table(
+    "search_progress",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),  # 1, in the only row
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("position", sa.BigInteger, nullable=False),
+    sa.Column("next_block", sa.BigInteger, nullable=False),
+    sa.Column("erasures", sa.BigInteger, nullable=False),
+    sa.Column("rewrites", sa.BigInteger, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+# The links that have left the trash for good, which the change feed does not record.
+search_removals = sa.Table(
+    "search_removals",
+    metadata,
+    sa.Column("link_id", ROW_ID, primary_key=True, autoincrement=False),
+    **TABLE_OPTIONS,
+)
+
 domains = sa.Table(
     "domains",
     metadata,

@@ -24,9 +24,10 @@ from hopline.core.errors import SetupError, UnavailableError
 from hopline.core.logs import OutageLogger
 from hopline.core.scheduler import Job, Leadership, repeating, run_once
 from hopline.hot.jobs import Prewarmer, Ranking
-from hopline.links.jobs import Archiving, TrashEmptying
+from hopline.links.jobs import Archiving, SearchIndexing, TrashEmptying
 from hopline.links.service.click_limits import links_to_recount
 from hopline.links.store.click_limits import ClickLimitStore
+from hopline.links.store.text_index.writer import IndexWriter
 from hopline.metrics import models as metrics_models
 from hopline.metrics.models import Readings, Source
 from hopline.safety.jobs import Rechecker, ThreatFeedUpdater
@@ -77,6 +78,7 @@ class Worker:
     prewarmer: Prewarmer | None
     archiving: Archiving
     trash_emptying: TrashEmptying
+    search_indexing: SearchIndexing
     feed_pruner: FeedPruner
     secret_pruner: SecretPruner
     retention: Retention
@@ -116,6 +118,8 @@ class Worker:
 
         ClickHouse, and another folder's DuckDB file, are left to the worker that runs there.
         """
+        if self.backends.database.is_local:
+            run_once(self.search_indexing.finish_erasures)
         if self.settings.clickhouse_url:
             return
         if self.settings.database_url and not DataFolder(self.settings.data).clicks.exists():
@@ -197,11 +201,12 @@ class Worker:
         local_jobs = list(map(self.clock_guard.only_on_trusted_time, age_jobs))
         # The change feed needs no clock guard: pruning it too early only makes an edge reload.
         local_jobs += [self.clock_guard.check_clock, self.feed_pruner.prune_feed]
-        local_jobs += [self.ranking.rank_hot_links]
+        local_jobs += [self.ranking.rank_hot_links, self.search_indexing.index_links]
         local_jobs += [self.webhooks.events.queue_events, self.webhooks.clicks.queue_clicks]
         if add_up_totals := self.backends.clicks.storage.add_up_totals:
             local_jobs += [add_up_totals]
         remote_jobs = [self.feeds.refresh_feeds, *cache_jobs]
+        remote_jobs += [self.search_indexing.purge_search_index]
         remote_jobs += [purger.purge_cdn for purger in self.purgers]
         remote_jobs += [self.prewarmer.prewarm_hot_links] if self.prewarmer else []
         store: Job = self.click_jobs.store_clicks
@@ -271,6 +276,11 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
         prewarmer=build_prewarmer(settings, backends.cdn, backends.database),
         archiving=Archiving(links, settings.archive_after, clock),
         trash_emptying=TrashEmptying(links, settings.trash_retention, clock),
+        search_indexing=SearchIndexing(
+            IndexWriter(backends.database),
+            partial(_scrub_links, settings),
+            backends.database.is_local,
+        ),
         feed_pruner=FeedPruner(ChangeFeed(backends.database), clock),
         secret_pruner=SecretPruner(backends.secrets, clock),
         retention=Retention(backends.accounts, safety, settings.audit_retention, clock),

@@ -2,7 +2,8 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from functools import partial
 from urllib.parse import quote
 
 from more_itertools import chunked
@@ -33,6 +34,8 @@ SCREENED_IN_A_STEP = 100
 
 # The error code for an address that cannot be a short link.
 NO_CODE = "no_code"
+
+_Select = Callable[[LinkQuery], LinkPage]
 
 
 class LinkReadService:
@@ -285,18 +288,29 @@ class LinkReadService:
         from_link = dataclasses.replace(
             query, text="", sort=Sort.NEWEST, after=just_before, limit=1, now=self._clock()
         )
-        page = await self._searches.run(self._search_step, from_link)
+        page = await self._searches.run(self._search_step, self._store.select, from_link)
         return LinkPage([each for each in page.links if each.id == link.id], None)
 
     async def _search(self, query: LinkQuery) -> LinkPage:
-        """Search in short steps, so that no read stays open for long and searches take turns."""
+        """Search in short steps, so that no read stays open for long and searches take turns.
+
+        Common words fill the page in the first step, which is short, or else in the second. For
+        others, the search index is asked.
+        """
         await self._scanner.refresh()
         links: list[Link] = []
         cursor, now = query.after, self._clock()
-        for _ in range(MAX_SEARCH_STEPS):
+        select: _Select = partial(self._store.select, is_first=bool(query.text))
+        may_ask_index = bool(query.text)
+        for number in range(MAX_SEARCH_STEPS):
+            if may_ask_index and number == (2 if links else 1):
+                select = await self._searches.run(self._quickest_select, query)
+                may_ask_index = False
+            elif number == 1:
+                select = self._store.select
             limit = SCREENED_IN_A_STEP if query.state else query.limit - len(links)
             rest = dataclasses.replace(query, limit=limit, after=cursor, now=now)
-            step = await self._searches.run(self._search_step, rest)
+            step = await self._searches.run(self._search_step, select, rest)
             links += step.links
             cursor = step.next_cursor
             if cursor is None or len(links) >= query.limit:
@@ -306,9 +320,15 @@ class LinkReadService:
             cursor = Cursor.at(links[-1], query.sort)
         return LinkPage(links, cursor)
 
-    def _search_step(self, query: LinkQuery) -> LinkPage:
+    def _quickest_select(self, query: LinkQuery) -> _Select:
+        """Return the function for a search's further steps, which uses the index if that helps."""
+        if (entries := self._store.shortlist(query)) is None:
+            return self._store.select
+        return partial(self._store.select_among, entries=entries)
+
+    def _search_step(self, select: _Select, query: LinkQuery) -> LinkPage:
         """Read one step of a search, and apply the blocklist to a filter by state."""
-        page = self._store.select(query)
+        page = select(query)
         if query.state is None:
             return page
         links = [link for link in page.links if self.state_of(link) is query.state]

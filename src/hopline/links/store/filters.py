@@ -64,6 +64,7 @@ class FilterSql:
         lifecycle: Lifecycle = Lifecycle.PRESENT,
         text_in_tags: bool = False,
     ) -> None:
+        self.lifecycle = lifecycle
         self.table = TABLES[lifecycle]
         self._prefix = LABEL_PREFIXES[lifecycle]
         self._is_on_default_domain = domain_id == DEFAULT_DOMAIN

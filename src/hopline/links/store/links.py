@@ -13,7 +13,7 @@ from hopline.audit.models import AuditEntry
 from hopline.core.concurrency import retried
 from hopline.core.errors import ContentionError
 from hopline.core.records import Paging, RecordPage
-from hopline.links.lists import LinkPage, LinkQuery
+from hopline.links.lists import Cursor, LinkPage, LinkQuery
 from hopline.links.models import CodeHolder, Lifecycle, Link, LinkKey
 from hopline.links.resolution import ResolvedPath
 from hopline.links.store import codes as store_codes
@@ -29,7 +29,9 @@ from hopline.links.store.search import (
     ids_in,
     imported_clicks_in,
     is_search,
+    select_among,
     select_page,
+    shortlist,
     walk,
 )
 from hopline.links.store.totals import raise_totals
@@ -164,16 +166,26 @@ class LinkStore:
             email: str | None = connection.scalar(sa.select(users.c.email).filter_by(id=user_id))
             return email
 
-    def select(self, query: LinkQuery) -> LinkPage:
+    def select(self, query: LinkQuery, is_first: bool = False) -> LinkPage:
         """Return one page of links. A search reads from a replica that is up to date.
 
         A search examines a bounded number of links, so its page may be short and still have a next
-        one.
+        one. Its first step examines fewer.
         """
         if is_search(query):
-            return self._database.read_on_replica(functools.partial(select_page, query=query))
+            step = functools.partial(select_page, query=query, is_first=is_first)
+            return self._database.read_on_replica(step)
         with self._database.reading() as connection:
             return select_page(connection, query)
+
+    def shortlist(self, query: LinkQuery) -> list[Cursor] | None:
+        """Return the entries whose links have the query's words, if the search index can tell."""
+        return self._database.read_on_replica(functools.partial(shortlist, query=query))
+
+    def select_among(self, query: LinkQuery, entries: list[Cursor]) -> LinkPage:
+        """Do as `select` does, but examine only the entries of the query's `shortlist`."""
+        step = functools.partial(select_among, query=query, entries=entries)
+        return self._database.read_on_replica(step)
 
     def walk(self, query: LinkQuery) -> Iterator[list[Link]]:
         """Yield pages of the links of a scope, domain and tags, archived or not, oldest first.

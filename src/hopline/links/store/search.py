@@ -3,9 +3,11 @@
 `filters.py` says which links a query matches. This file chooses the index and pages through it by
 cursor. A scope with teams has one range for each team, and a page merges their first entries. If no
 index lists exactly the matching links, the query is a search: one step of it examines at most
-`SEARCH_STEP` links, and returns a cursor to go on from.
+`SEARCH_STEP` links, and returns a cursor to go on from. A search for rare words goes through a
+shortlist from `text_index` instead.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,13 +15,15 @@ from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
+from more_itertools import chunked
 
 from hopline.core.text import fold
 from hopline.links.lists import Cursor, LinkPage, LinkQuery, Sort
 from hopline.links.models import Lifecycle, Link, State
 from hopline.links.store.filters import Condition, FilterSql, search_words
 from hopline.links.store.lookups import WHOLE_LINKS
-from hopline.links.store.rows import from_row
+from hopline.links.store.rows import from_row, labels_for
+from hopline.links.store.text_index.reader import ids_with_texts, propose
 from hopline.storage.database import Database
 from hopline.storage.schema import (
     link_counts,
@@ -29,6 +33,8 @@ from hopline.storage.schema import (
 
 # The most links that one step of a search looks at.
 SEARCH_STEP = 10_000
+# A search for words first looks at this many, which fills a page for a common word.
+FIRST_STEP = 1000
 _MAX_IDS_IN_A_QUERY = 2000
 _UNDELETED = (Lifecycle.PRESENT, Lifecycle.ARCHIVED)
 
@@ -92,17 +98,18 @@ def is_search(query: LinkQuery) -> bool:
     return len(filters.labels) > 1 or bool(filters.row_conditions or query.state)
 
 
-def select_page(connection: sa.Connection, query: LinkQuery) -> LinkPage:
-    """Return one page of links, or what one step of a search finds."""
+def select_page(connection: sa.Connection, query: LinkQuery, is_first: bool = False) -> LinkPage:
+    """Return one page of links, or what one step of a search finds. A first step is short."""
     index, statement = _plan(query)
+    step = min(FIRST_STEP, SEARCH_STEP) if is_first else SEARCH_STEP
     joins_links = query.lifecycle is Lifecycle.PRESENT and index.value.table is not links
     if len(index.conditions) > 1 or (joins_links and connection.dialect.name != "sqlite"):
-        return _select_by_ids(connection, query, index)
+        return _select_by_ids(connection, query, partial(_index_entries, connection, index), step)
     rows: list[sa.Row[Any]] = []
     end = None
     for part, is_tie in index.ranges(query.after):
         wanted = index.scan(statement, part).limit(query.limit + 1 - len(rows))
-        if is_search(query) and (end := _end_of_step(connection, index, part)):
+        if is_search(query) and (end := _end_of_step(connection, index, part, step)):
             wanted = wanted.where(index.up_to(end, is_tie))
         rows += connection.execute(wanted)
         if end or len(rows) > query.limit:
@@ -113,16 +120,80 @@ def select_page(connection: sa.Connection, query: LinkQuery) -> LinkPage:
     return LinkPage([from_row(row) for row in rows], end)
 
 
-def _select_by_ids(connection: sa.Connection, query: LinkQuery, index: _Index) -> LinkPage:
+def shortlist(connection: sa.Connection, query: LinkQuery) -> list[Cursor] | None:
+    """Return the entries of the query's list whose links have its words, in the list's order.
+
+    The result is None if going through the list is quicker, or the only way.
+    """
+    index, _ = _plan(query)
+    if (candidates := propose(connection, search_words(query.text))) is None:
+        return None
+    if query.text_domain_id is not None:
+        if (on_domain := _few_on_domain(connection, query, query.text_domain_id)) is None:
+            return None
+        candidates = candidates._replace(ids=sorted({*candidates.ids, *on_domain}))
+    if len(candidates.ids) > FIRST_STEP and _has_fewer(connection, index, len(candidates.ids)):
+        return None
+    link_ids = set(ids_with_texts(connection, _filters(query), candidates))
+    # As a condition, `is_listed` would tempt an engine to go through the whole list.
+    listed = sa.select(index.value, index.link_id, sa.or_(*index.conditions).label("is_listed"))
+    entries = [
+        Cursor(query.sort, value, link_id)
+        for some in chunked(link_ids, _MAX_IDS_IN_A_QUERY)
+        for value, link_id, is_listed in connection.execute(listed.where(index.link_id.in_(some)))
+        if is_listed
+    ]
+    return sorted(entries, key=_place)
+
+
+def select_among(connection: sa.Connection, query: LinkQuery, entries: list[Cursor]) -> LinkPage:
+    """Return what one step of a search finds among the entries of its `shortlist`."""
+
+    def entries_after(after: Cursor | None, count: int) -> list[Cursor]:
+        start = bisect_right(entries, _place(after), key=_place) if after else 0
+        return entries[start : start + count]
+
+    return _select_by_ids(connection, query, entries_after, SEARCH_STEP)
+
+
+def _place(entry: Cursor) -> tuple[float, int]:
+    """Return a key that sorts entries as their list does."""
+    value = int(entry.value) if entry.sort is Sort.MOST_CLICKED else entry.value
+    return (value, entry.link_id) if entry.sort is Sort.OLDEST else (-value, -entry.link_id)
+
+
+def _few_on_domain(
+    connection: sa.Connection, query: LinkQuery, domain_id: int
+) -> Sequence[int] | None:
+    """Return the ids of a domain's links, or None if they are many or have no label."""
+    if not labels_for((), domain_id):
+        return None
+    on_domain = _ids(LinkQuery(domain_id=domain_id, lifecycle=query.lifecycle))
+    ids = connection.scalars(on_domain.limit(SEARCH_STEP)).all()
+    return ids if len(ids) < SEARCH_STEP else None
+
+
+def _has_fewer(connection: sa.Connection, index: _Index, count: int) -> bool:
+    """Return whether a list has fewer than `count` entries, as one user's may."""
+    entries = sa.select(index.link_id).where(sa.or_(*index.conditions))
+    return connection.scalar(entries.offset(count).limit(1)) is None
+
+
+def _select_by_ids(
+    connection: sa.Connection,
+    query: LinkQuery,
+    entries_after: Callable[[Cursor | None, int], list[Cursor]],
+    step: int,
+) -> LinkPage:
     """Return a page by reading the index first, and then the links with those ids.
 
     A join would be shorter, but to join with shards an engine fetches all that they hold, and to
     merge several ranges it sorts all of their links.
     """
     found: list[tuple[Cursor, sa.Row[Any]]] = []
-    after, count, left = query.after, query.limit + 1, SEARCH_STEP
+    after, count, left = query.after, query.limit + 1, step
     while left > 0:
-        entries = _index_entries(connection, index, after, count)
+        entries = entries_after(after, count)
         rows = _matching(connection, query, [entry.link_id for entry in entries])
         found += [(entry, rows[entry.link_id]) for entry in entries if entry.link_id in rows]
         if len(found) > query.limit:
@@ -208,10 +279,12 @@ def _ids(query: LinkQuery) -> sa.Select[Any]:
     return statement.with_only_columns(index.link_id).where(sa.or_(*index.conditions))
 
 
-def _end_of_step(connection: sa.Connection, index: _Index, part: Condition) -> Cursor | None:
+def _end_of_step(
+    connection: sa.Connection, index: _Index, part: Condition, step: int
+) -> Cursor | None:
     """Return the entry at which this step of a search stops, or None if the range ends first."""
     entries = index.scan(sa.select(), part)
-    last = connection.execute(entries.offset(SEARCH_STEP - 1).limit(1)).first()
+    last = connection.execute(entries.offset(step - 1).limit(1)).first()
     return None if last is None else index.cursor(last)
 
 

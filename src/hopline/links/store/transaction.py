@@ -35,6 +35,7 @@ from hopline.storage.schema import (
     link_labels,
     links,
     reports,
+    search_removals,
     trashed_links,
 )
 
@@ -196,6 +197,7 @@ class LinkTransaction:
         self._connection.execute(trashed_links.delete().where(trashed_links.c.id.in_(link_ids)))
         self._connection.execute(link_labels.delete().where(link_labels.c.link_id.in_(link_ids)))
         forget_arrivals(self._connection, link_ids)
+        insert_new(self._connection, search_removals, [(link_id,) for link_id in link_ids])
 
     def erase(self, key: LinkKey, link_id: int, now: float) -> None:
         """Remove what this database holds about a deleted link, and order its clicks erased."""

@@ -33,8 +33,9 @@ _SHORT_PAGES = {
     schema.domain_logos: 4,
 }
 
-# Leases are left out, because they belong to running processes.
-_TABLES = [table for table in schema.metadata.tables.values() if table is not schema.leases]
+# Leases belong to running processes, and the target's worker builds a search index of its own.
+_LEFT_OUT = (leases, schema.search_blocks, schema.search_progress, schema.search_removals)
+_TABLES = [table for table in schema.metadata.tables.values() if table not in _LEFT_OUT]
 
 Rows = set[tuple[Any, ...]]
 
