@@ -18,6 +18,7 @@ from hopline.clicks.jobs import COMPACT_INTERVAL
 
 BATCH = 1000
 CODE_LENGTH = 7
+KEPT_CHANGES = 10_000  # more than the saved Bloom filter can be behind
 
 
 def create_in_batches(server, numbers, fields=lambda number: {}):
@@ -116,12 +117,13 @@ class Stock:
 
 
 def prune_feed(data):
-    """Delete all but the last change from a stopped server's feed, as its worker would in an hour.
+    """Delete nearly all changes from a stopped server's feed, as its worker would in an hour.
 
     Otherwise a later scenario would pay for deleting the changes that made its links.
     """
     with closing(sqlite3.connect(data / "links.db")) as database, database:
-        database.execute("DELETE FROM changes WHERE position < (SELECT max(position) FROM changes)")
+        last = "(SELECT max(position) FROM changes)"
+        database.execute(f"DELETE FROM changes WHERE position < {last} - {KEPT_CHANGES}")
 
 
 def _ids_by_code(server):
