@@ -4,13 +4,16 @@ import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime
 
 from bench import report
 from bench.measure import expect
-from bench.samples import TAG
+from bench.samples import TAG, target
 from bench.steady import SteadyLoad
 from hopline.links.lists import Cursor, Sort
+from hopline.links.store.text_index.writer import IndexWriter
+from hopline.storage.database import SqliteDatabase
 
 PAGES = 60
 PAGE_SIZE = 20
@@ -61,9 +64,60 @@ def _page_cost(server, query):
 
 
 def search(bench):
-    """Measure how much a search through all links slows down redirects."""
-    size, seconds = 20 * bench.links, bench.wrk.seconds
-    with bench.stock.serve(size) as server, ThreadPoolExecutor(1) as thread:
+    """Measure how a search's cost grows with ten times the links, and how it slows redirects."""
+    sizes = (2 * bench.links, 20 * bench.links)
+    with bench.stock.serve(sizes[0], "fewer") as fewer, bench.stock.serve(sizes[1]) as more:
+        for server, name in ((fewer, "fewer"), (more, "data")):
+            wait_for_search_index(bench.stock.folder / name)
+            server.settle()
+        texts = [_search_texts(bench.stock.codes(size)) for size in sizes]
+        report.note(f"A search's cost at {sizes[1]:,} links, over its cost at {sizes[0]:,}:")
+        for name in texts[0]:
+            costs = [
+                (_search_cost(fewer, *texts[0][name]), _search_cost(more, *texts[1][name]))
+                for _ in range(bench.yardstick.rounds)
+            ]
+            ratio = statistics.median(large / small for small, large in costs)
+            milliseconds = statistics.median(large for _, large in costs) * 1e3
+            report.figure(f"{name} ({milliseconds:.1f} ms)", ratio, "×", 2, digits=2)
+        _redirects_during_searches(bench, more, sizes[1])
+
+
+def wait_for_search_index(data):
+    """Wait until the server that runs on a data folder has indexed all of its links."""
+    with closing(SqliteDatabase(data / "links.db", writes_much=False)) as database:
+        while IndexWriter(database).backlog():
+            time.sleep(0.5)
+
+
+def _search_texts(codes):
+    """Return each kind of search by name, with its text and whether it finds a link."""
+    number = len(codes) * 7 // 9
+    return {
+        "words that no link has": ("no such text", False),
+        "a Chinese word that no link has": ("促销", False),
+        "a Chinese character that no link has": ("促", False),
+        "common words that are never neighbours": ("sale/example", False),
+        "a code": (codes[number], True),
+        "a number": (str(number), True),
+        "part of a URL": (target(number).split("/", 4)[4], True),
+        "a common word and a code": (f"example {codes[number]}", True),
+        "a common word": ("sale", True),
+    }
+
+
+def _search_cost(server, text, is_found):
+    before = server.cpu_seconds()
+    for _ in range(PAGES):
+        page = server.api.get("/links", params={"q": text}).raise_for_status().json()
+    expect(bool(page["items"]) == is_found, f"the search for {text} has a wrong result")
+    return (server.cpu_seconds() - before) / PAGES
+
+
+def _redirects_during_searches(bench, server, size):
+    """Measure the redirects' p99 with and without searches that read every link."""
+    seconds = bench.wrk.seconds
+    with ThreadPoolExecutor(1) as thread:
         load = SteadyLoad(server.port, bench.stock.codes(size), RATE)
         load.p99(seconds)
         quiet, busy, durations = [], [], []
@@ -82,15 +136,15 @@ def search(bench):
     ratios = [during / before for before, during in zip(quiet, busy, strict=True)]
     name = f"the one over the other ({min(ratios):.2f}-{max(ratios):.2f})"
     report.figure(name, statistics.median(ratios), "×", 2, digits=2)
-    report.figure("a search that finds nothing", statistics.median(durations), " s", digits=1)
+    report.figure("a search that reads every link", statistics.median(durations), " s", digits=1)
 
 
 def _search_in_vain(server, stop):
-    """Repeat a search that matches nothing until stopped, and return each one's seconds."""
+    """Repeat a search that the index cannot help until stopped, and return each one's seconds."""
     durations = []
     while not stop.is_set():
         began = time.monotonic()
-        page = server.api.get("/links", params={"q": "no such text"}).raise_for_status().json()
+        page = server.api.get("/links", params={"q": "!!"}).raise_for_status().json()
         expect(page == {"items": [], "next_cursor": None}, "the search did not run to its end")
         durations.append(time.monotonic() - began)
     return durations

@@ -1,4 +1,4 @@
-"""What `hopline doctor` says about the settings for signing in."""
+"""What `hopline doctor` says about signing in and about the search index."""
 
 import json
 import threading
@@ -8,8 +8,11 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Sink
 
+from hopline.links.store.text_index.engines import SqliteIndex
+from hopline.links.store.text_index.writer import IndexWriter
 from hopline.ops.doctor import Verdict, examine
 from hopline.settings import Settings
+from hopline.storage.schema import changes
 from tests.support.ports import free_port
 
 CONSOLE = "https://links.example.com/console"
@@ -80,3 +83,15 @@ def test_the_mail_server_is_tried_and_its_password_never_shown(findings):
     assert verdict is Verdict.FAILED
     assert "hunter2" not in text
     assert mail()[0] is Verdict.FAILED
+
+
+def test_a_search_index_that_is_behind_or_impossible_gets_a_warning(findings, sqlite, monkeypatch):
+    with sqlite.writing() as connection:
+        connection.execute(changes.update().values(position=60_000))
+    [(verdict, text)] = findings("search index")
+    assert (verdict, "60,000 links behind" in text) == (Verdict.WARNING, True)
+    IndexWriter(sqlite).index_next()
+    assert findings("search index") == [(Verdict.OK, "it is in use")]
+    monkeypatch.setattr(SqliteIndex, "obstacle", lambda *_: "it lacks FTS5")
+    warning = "a search reads every link, because it lacks FTS5"
+    assert findings("search index") == [(Verdict.WARNING, warning)]
