@@ -19,6 +19,7 @@ THOROUGH_ENGINES = ("mariadb", "partitioned_mariadb", *CLICKHOUSE_CLUSTERS)
 THOROUGH_TESTS = re.compile(
     r"""test_no_made_up_request_gets_a_server_error
     | test_a_summary_killed_at_any_step_
+    | test_every_part_of_a_report_is_exact_.*clickhouse
     | test_the_feed_misses_no_click_of_a_worker_that_stalls_
     | test_a_stalled_worker_adds_nothing_
     | test_no_page_shows_another_teams_links_with_any_filter\[(manager|editor|viewer)

@@ -80,8 +80,9 @@ class Click(NamedTuple):
 class History:
     """Changes a store at random, and keeps the same clicks in a list."""
 
-    def __init__(self, chance, store, mirror, eraser):
+    def __init__(self, chance, store, mirror, eraser, clock):
         self.chance, self.store, self.mirror, self.eraser = chance, store, mirror, eraser
+        self.clock = clock
         self.clicks, self.batches, self.imports = [], [], []
         self.tags, self.labels, self.erased = {}, {}, set()
         self.now, self.version, self.summaries = FIRST_DAY + DAY, 0, 0
@@ -145,9 +146,11 @@ class History:
                 )
 
     def compact(self):
+        self._wait()
         self.store.compact()
 
     def build(self):
+        self._wait()
         while self.store.compact():
             pass
 
@@ -191,6 +194,10 @@ class History:
             dimension: _ranked(Counter(click.name(dimension) for click in single), top)
             for dimension in Dimension
         }
+
+    def _wait(self):
+        """Let the store's clock pass the latest click and the latest write."""
+        self.clock.now = max(self.clock.now, self.now) + STEP
 
     def _by_tag(self, links):
         spellings = defaultdict(list)

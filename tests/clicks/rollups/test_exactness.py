@@ -1,24 +1,13 @@
 """Reports equal a plain count of the clicks, however far the rollups have been built."""
 
-import random
-
 import pytest
 
-from tests.clicks.rollups.history import History, answers
+from tests.clicks.rollups.history import answers
 
 CHANGES = [
     *("add", "add", "add", "add_late", "add_late", "add_imported", "repeat", "retag", "retag"),
     *("erase", "erase", "sweep", "summarise", "compact", "compact", "build", "build"),
 ]
-
-
-@pytest.fixture
-def history(seed, store, mirror_store, eraser):
-    """A store that has clicks of several days, and no rollups yet."""
-    history = History(random.Random(seed), store, mirror_store, eraser)
-    for change in ("add", "add", "add_imported", "add", "add", "add_late", "add"):
-        getattr(history, change)()
-    return history
 
 
 def check(history, reader, reports=2):
@@ -28,7 +17,7 @@ def check(history, reader, reports=2):
         assert found == history.expected(click_filter, top), (click_filter, top)
 
 
-@pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
+@pytest.mark.parametrize("engine", ["duckdb", "clickhouse", "sharded", "distributed"])
 @pytest.mark.parametrize("seed", [1])
 def test_every_part_of_a_report_is_exact_whatever_has_happened(history, reader):
     check(history, reader)

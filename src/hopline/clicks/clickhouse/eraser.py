@@ -8,6 +8,8 @@ second time, when every such insert has ended or timed out. Reports leave the li
 from collections.abc import Collection, Sequence
 
 from hopline.clicks.clickhouse.database import QUERY_TIMEOUT, ClickHouse
+from hopline.clicks.clickhouse.rollups.builder import RollupBuilder
+from hopline.clicks.clickhouse.rollups.periods import Periods
 from hopline.clicks.clickhouse.tables import (
     ARRIVALS,
     CLICKS,
@@ -68,6 +70,10 @@ class ClickHouseEraser:
 
     def _sweep(self, shard: ClickHouse, ids: str) -> None:
         """Remove the links' clicks from one shard, with all that was derived from them."""
+        # Only the clicks tell which rollups count the links. Any later build leaves them out.
+        hours = shard.rows(f"SELECT DISTINCT hour FROM {CLICKS} WHERE link_id IN {ids}")
+        Periods(shard, self._clock).touch([hour for (hour,) in hours])
+        RollupBuilder(shard, self._clock).drop_outdated()
         _delete(shard, CLICKS, f"link_id IN {ids}")
         _delete(shard, CLICKS, f"link_id = {NO_LINK} AND visitor IN {ids}")
         # A waiting note would bring a total back. One that is done loses its links when it merges.

@@ -3,7 +3,7 @@
 Text from users is always bound as a parameter. Only numbers are written into the SQL.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hopline.clicks.clickhouse.database import ClickHouse
@@ -31,16 +31,22 @@ class FilteredQuery:
 
     def __init__(self, server: ClickHouse, click_filter: ClickFilter) -> None:
         self._server = server
-        self._links = _links(click_filter)
+        self._links = _links(server, click_filter)
         self._names = {dimension.value: name for dimension, name in click_filter.filters.items()}
         self.scope = " AND ".join([self._links.condition, *time_conditions(click_filter)])
         self.details = " AND ".join(_detail_conditions(click_filter))
 
+    def view(self, condition: str = "1") -> str:
+        """Return the `WITH` clause that defines `filtered`, narrowed by a further condition."""
+        is_wanted = f"{IS_CLICK} AND {self.details}" if self.details else IS_COUNTED
+        return (
+            f"WITH filtered AS (SELECT *, day, hour FROM {self._server.source(CLICKS)} FINAL "
+            f"WHERE {self.scope} AND {is_wanted} AND ({condition}))"
+        )
+
     def rows(self, query: str) -> Sequence[Sequence[Any]]:
-        condition = f"{IS_CLICK} AND {self.details}" if self.details else IS_COUNTED
         return self._server.rows(
-            f"WITH filtered AS (SELECT *, day, hour FROM {CLICKS} FINAL "
-            f"WHERE {self.scope} AND {condition}) {query}",
+            f"{self.view()} {query}",
             {**self._names, **self._links.parameters},
             {"link_id": self._links.given} if self._links.given else None,
         )
@@ -54,26 +60,31 @@ class _Links(NamedTuple):
     given: Sequence[int] = ()
 
 
-def _links(click_filter: ClickFilter) -> _Links:
+def _links(server: ClickHouse, click_filter: ClickFilter) -> _Links:
     if labels := click_filter.labels:
         choices = {f"labels_{index}": list(choice) for index, choice in enumerate(labels.choices)}
         conditions = "".join(f" AND hasAny(labels, {{{name}:Array(String)}})" for name in choices)
         labelled = (
-            f"SELECT link_id FROM {MIRRORED_LINKS} FINAL "
+            f"SELECT link_id FROM {server.source(MIRRORED_LINKS)} FINAL "
             f"WHERE generation = {labels.generation:d}{conditions}"
         )
         return _Links(f"link_id IN ({labelled})", choices)
     if click_filter.link_ids is not None:
         return _among(click_filter.link_ids)
     erased = _among(click_filter.erased_ids)
-    is_listed = f"link_id IN (SELECT link_id FROM {ERASED_LINKS})"
+    is_listed = f"link_id IN (SELECT link_id FROM {server.source(ERASED_LINKS)})"
     return erased._replace(condition=f"NOT ({erased.condition} OR {is_listed})")
 
 
 def _among(ids: Sequence[int]) -> _Links:
     if len(ids) > MAX_LISTED_LINKS:
         return _Links("link_id IN given", given=ids)
-    return _Links(f"link_id IN ({', '.join(f'{each:d}' for each in ids)})" if ids else "0")
+    return _Links(is_one_of("link_id", ids))
+
+
+def is_one_of(column: str, numbers: Collection[int]) -> str:
+    """Return the SQL condition that a column has one of some numbers."""
+    return f"{column} IN ({', '.join(f'{each:d}' for each in numbers)})" if numbers else "0"
 
 
 def time_conditions(click_filter: ClickFilter) -> list[str]:
@@ -94,7 +105,7 @@ def _detail_conditions(click_filter: ClickFilter) -> list[str]:
     if click_filter.arm is not None:
         conditions.append(f"arm = {click_filter.arm:d}")
     if click_filter.rules:
-        conditions.append(f"rule IN ({', '.join(f'{each:d}' for each in click_filter.rules)})")
+        conditions.append(is_one_of("rule", click_filter.rules))
     return conditions
 
 

@@ -1,9 +1,12 @@
 """Runs the queries that join ClickHouse's clicks to the mirror's tags and conversions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.filtering import IS_PERSON, FilteredQuery, step_of
+from hopline.clicks.clickhouse.groups import clicks_by_link
+from hopline.clicks.clickhouse.rollups.queries import RolledQuery, from_rollups
 from hopline.clicks.clickhouse.tables import CLICKS, CONVERSIONS, MIRRORED_LINKS
 from hopline.clicks.mirror.models import SPELLING_LABEL, SPELLING_SEPARATOR
 from hopline.clicks.models.reports import DETAILS, STEP, ClickFilter
@@ -12,27 +15,24 @@ from hopline.core.clock import MICROSECONDS
 
 _TAGGED = f"""(
     SELECT link_id, arrayFilter(label -> startsWith(label, '{SPELLING_LABEL}'), labels) AS tags
-    FROM {MIRRORED_LINKS} FINAL WHERE generation = {{generation:d}} AND notEmpty(tags)
+    FROM {{mirror}} FINAL WHERE generation = {{generation:d}} AND notEmpty(tags)
 )"""
 _TAGS = f"""
 SELECT min(spelling[2]) AS name, sum(of_link) AS size FROM (
     SELECT splitByString('\\x{ord(SPELLING_SEPARATOR):x}', arrayJoin(tags)) AS spelling, of_link
-    FROM {_TAGGED} AS tagged JOIN (
-        SELECT link_id, sum(clicks) AS of_link FROM filtered
-        WHERE clicks > 0 AND link_id IN (SELECT link_id FROM {_TAGGED}) GROUP BY link_id
-    ) AS clicked USING (link_id)
+    FROM {{tagged}} AS tagged JOIN ({{clicked}}) AS clicked USING (link_id)
 )
 GROUP BY spelling[1] ORDER BY size DESC, name LIMIT {{top:d}}
 """
 
-_CONVERTED = f"{CONVERSIONS} FINAL WHERE generation = {{generation:d}} AND {{scope}}"
+_CONVERTED = "{conversions} FINAL WHERE generation = {generation:d} AND {scope}"
 _NUMBERED = """(
     SELECT *, id = min(id) OVER (PARTITION BY link_id, microsecond) AS is_first FROM {converted}
 ) AS converted"""
 # If a link has several clicks in a microsecond, every report takes the same one of them.
 _THEIR_CLICKS = f"""(
     SELECT link_id, microsecond, arm FROM (
-        SELECT * FROM {CLICKS} FINAL WHERE {IS_PERSON} AND (day, link_id, hour, microsecond) IN (
+        SELECT * FROM {{clicks}} FINAL WHERE {IS_PERSON} AND (day, link_id, hour, microsecond) IN (
             SELECT day, link_id, hour, microsecond FROM {{converted}}
         ) ORDER BY {DETAILS} LIMIT 1 BY link_id, microsecond
     ) WHERE {{details}}
@@ -67,8 +67,20 @@ class ClickHouseResults:
         self._server = server
 
     def tags(self, click_filter: ClickFilter, generation: int, top: int) -> dict[str, int]:
-        query = _TAGS.format(generation=generation, top=top)
-        return {row[0]: row[1] for row in FilteredQuery(self._server, click_filter).rows(query)}
+        tagged = _TAGGED.format(mirror=self._server.source(MIRRORED_LINKS), generation=generation)
+        is_tagged = f"link_id IN (SELECT link_id FROM {tagged})"
+
+        def read(rolled: RolledQuery) -> Sequence[Sequence[Any]]:
+            clicked = rolled.clicks_by_link(is_tagged)
+            return rolled.rows(_TAGS.format(tagged=tagged, clicked=clicked, top=top))
+
+        rows = None
+        if click_filter.link_ids is None:
+            rows = from_rollups(self._server, click_filter, 0, read)
+        if rows is None:
+            query = _TAGS.format(tagged=tagged, clicked=clicks_by_link(is_tagged), top=top)
+            rows = FilteredQuery(self._server, click_filter).rows(query)
+        return {row[0]: row[1] for row in rows}
 
     def conversions(
         self, click_filter: ClickFilter, generation: int, link_ids: Sequence[int]
@@ -80,12 +92,12 @@ class ClickHouseResults:
             is_wanted="arm != 0" if is_one_link else f"link_id IN [{listed}]",
         )
         filtered = FilteredQuery(self._server, click_filter)
-        rows = filtered.rows(_attributed(filtered, generation, needs_arms=is_one_link) + query)
+        rows = filtered.rows(self._attributed(filtered, generation, needs_arms=is_one_link) + query)
         return ConversionReport.of(rows)
 
     def outcomes(self, link_ids: Sequence[int], generation: int) -> dict[int, LinkOutcome]:
         filtered = FilteredQuery(self._server, ClickFilter(link_ids))
-        rows = filtered.rows(_attributed(filtered, generation) + _OUTCOMES)
+        rows = filtered.rows(self._attributed(filtered, generation) + _OUTCOMES)
         return {
             link_id: LinkOutcome(clicks, first / MICROSECONDS if clicks else None, conversions)
             for link_id, clicks, first, conversions in rows
@@ -93,19 +105,28 @@ class ClickHouseResults:
 
     def first_steps(self, click_filter: ClickFilter, generation: int) -> FirstSteps:
         filtered = FilteredQuery(self._server, click_filter)
-        rows = filtered.rows(_attributed(filtered, generation) + _FIRST_STEPS)
+        rows = filtered.rows(self._attributed(filtered, generation) + _FIRST_STEPS)
         return FirstSteps(
             clicked={step: links for is_click, step, links in rows if is_click},
             converted={step: links for is_click, step, links in rows if not is_click},
         )
 
-
-def _attributed(filtered: FilteredQuery, generation: int, needs_arms: bool = False) -> str:
-    """Return SQL that adds the view `attributed`, with the conversions of the filter's clicks."""
-    converted = _CONVERTED.format(generation=generation, scope=filtered.scope)
-    rows = f"SELECT * FROM {_NUMBERED.format(converted=converted)}"
-    if filtered.details or needs_arms:
-        clicks = _THEIR_CLICKS.format(converted=converted, details=filtered.details or "1")
-        join = "JOIN" if filtered.details else "LEFT JOIN"
-        rows += f" {join} {clicks} USING (link_id, microsecond)"
-    return f", attributed AS ({rows})"
+    def _attributed(
+        self, filtered: FilteredQuery, generation: int, needs_arms: bool = False
+    ) -> str:
+        """Return SQL that adds the view `attributed`, with the filtered clicks' conversions."""
+        converted = _CONVERTED.format(
+            conversions=self._server.source(CONVERSIONS),
+            generation=generation,
+            scope=filtered.scope,
+        )
+        rows = f"SELECT * FROM {_NUMBERED.format(converted=converted)}"
+        if filtered.details or needs_arms:
+            clicks = _THEIR_CLICKS.format(
+                clicks=self._server.source(CLICKS),
+                converted=converted,
+                details=filtered.details or "1",
+            )
+            join = "JOIN" if filtered.details else "LEFT JOIN"
+            rows += f" {join} {clicks} USING (link_id, microsecond)"
+        return f", attributed AS ({rows})"

@@ -20,6 +20,7 @@ are therefore designed so that any process can repeat any write at any time:
   `hopline_mirror_progress` are the mirror (see `clicks.mirror`), with a partition for each
   generation.
 - `hopline_placements` exists only in a cluster, and says which shards take each hour's clicks.
+- `hopline_periods` and the tables `hopline_…_rollups` hold counts for reports (see `rollups`).
 
 An insert is synced to disk before its batches are acknowledged. It becomes visible atomically in
 each 32-day partition that it touches.
@@ -54,6 +55,13 @@ CONVERSIONS = "hopline_conversions"
 ARRIVALS = "hopline_arrivals"
 FEED_STATE = "hopline_feed_state"
 PLACEMENTS = "hopline_placements"
+PERIODS = "hopline_periods"
+LINK_ROLLUPS = "hopline_link_rollups"
+BREAKDOWN_ROLLUPS = "hopline_breakdown_rollups"
+VISITOR_ROLLUPS = "hopline_visitor_rollups"
+
+# Estimates a number of visitors with a standard error of 0.3%.
+VISITOR_SKETCH = "uniqCombined64"
 
 
 class ClickOrigin(IntEnum):
@@ -87,6 +95,13 @@ _DAY_AND_HOUR = f"""
     day Int64 MATERIALIZED intDiv(microsecond, {DAY * MICROSECONDS}),
     hour Int64 MATERIALIZED intDiv(microsecond, {HOUR * MICROSECONDS})
 """
+
+# The columns that tell to which build a row of a rollup belongs.
+_OF_A_BUILD = "build Int64, first_hour Int64, hours UInt8, version UInt64"
+# A row counts one link's clicks or, with link 0, those of all links. It covers a quarter of an hour
+# or, with `is_whole`, its build's whole period.
+_OF_A_LINK_AND_STEP = "link_id Int64, is_whole UInt8, step Int64 COMMENT 'its first second'"
+_BY_DAY = "PARTITION BY intDiv(first_hour, 24)"
 
 # The types of the columns that a table of format 1 may lack. Adding one rewrites no data.
 LATER_COLUMNS = {
@@ -188,6 +203,60 @@ DEFINITIONS = {
     ENGINE = AggregatingMergeTree
     ORDER BY key
     SETTINGS {_DURABLE}
+    """,
+    PERIODS: f"""(
+        hours UInt8,
+        first_hour Int64,
+        writes SimpleAggregateFunction(sum, UInt64),
+        quiet_at {_LARGEST} COMMENT 'the second before which it is not built',
+        latest_build SimpleAggregateFunction(max, Tuple(
+            version UInt64, id Int64, size UInt64, cutoff UInt64, busy_links Array(Int64)
+        ))
+    )
+    ENGINE = AggregatingMergeTree
+    ORDER BY (hours, first_hour)
+    SETTINGS {_DURABLE}
+    """,
+    LINK_ROLLUPS: f"""(
+        {_OF_A_BUILD},
+        is_leader UInt8,
+        link_id Int64 CODEC(Delta, LZ4),
+        cutoff UInt64 COMMENT 'of its build',
+        clicks UInt64,
+        bots UInt64,
+        steps Array(UInt8) COMMENT 'quarters of an hour, counted from first_hour',
+        step_clicks Array(UInt64) CODEC(T64, LZ4)
+    )
+    ENGINE = MergeTree
+    {_BY_DAY}
+    ORDER BY (build, is_leader, link_id)
+    SETTINGS index_granularity = 512, {_DURABLE}
+    """,
+    BREAKDOWN_ROLLUPS: f"""(
+        {_OF_A_BUILD},
+        {_OF_A_LINK_AND_STEP},
+        kind LowCardinality(String),
+        number Int64,
+        name String,
+        weight UInt64,
+        bots UInt64,
+        without_details UInt64,
+        summarised_visitors UInt64
+    )
+    ENGINE = MergeTree
+    {_BY_DAY}
+    ORDER BY (build, link_id, is_whole, step)
+    SETTINGS index_granularity = 1024, {_DURABLE}
+    """,
+    VISITOR_ROLLUPS: f"""(
+        {_OF_A_BUILD},
+        {_OF_A_LINK_AND_STEP},
+        sketch AggregateFunction({VISITOR_SKETCH}, Int64)
+    )
+    ENGINE = MergeTree
+    {_BY_DAY}
+    ORDER BY (build, link_id, is_whole, step)
+    SETTINGS index_granularity = 8, {_DURABLE}
     """,
     CONVERSIONS: f"""(
         {_DAY_AND_HOUR},

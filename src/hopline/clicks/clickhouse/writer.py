@@ -22,6 +22,8 @@ from hopline.clicks.clickhouse.database import MAX_ATOMIC_ROWS, ClickHouse, Give
 from hopline.clicks.clickhouse.eraser import erased_among
 from hopline.clicks.clickhouse.feed import drop_arrivals, note_retention
 from hopline.clicks.clickhouse.native import EncodedColumns
+from hopline.clicks.clickhouse.rollups.builder import RollupBuilder
+from hopline.clicks.clickhouse.rollups.periods import Periods, hours_of
 from hopline.clicks.clickhouse.tables import (
     CLICKS,
     IS_CLICK,
@@ -113,6 +115,8 @@ class ClickHouseClickStore:
         self._notes = Notes(server, clock)
         self._totals = Totals(server, self._notes)
         self._copier = TotalsCopier(server)
+        self._periods = Periods(server, clock)
+        self._rollups = RollupBuilder(server, clock)
         self._forgettable_before = 0.0
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:
@@ -134,6 +138,7 @@ class ClickHouseClickStore:
         if marks:
             columns = _columns(batches, ClickOrigin.BATCH, marks, deliveries)
             self._server.insert_encoded(CLICKS, columns)
+            self._periods.touch(set(chain.from_iterable(map(_hours, batches))))
         self._notes.note_batches([note for note in notes if note.clicks])
 
     def add_imported(self, batch: EnrichedBatch, marks: Sequence[int]) -> int:
@@ -154,7 +159,8 @@ class ClickHouseClickStore:
             are_people = batch.agents.map(lambda agent: not agent.is_bot).rows()
             hours = zip(batch.link_ids, (time // _HOUR for time in times), strict=True)
             touched: set[LinkHour] = set(compress(hours, map(and_, is_new, are_people)))
-            with self._notes.recounting(touched) as delivery:
+            changing = self._periods.changing({time // _HOUR for time in compress(times, is_new)})
+            with changing, self._notes.recounting(touched) as delivery:
                 columns = _columns([batch], ClickOrigin.IMPORT, marks, [delivery] * len(marks))
                 self._server.insert_encoded(CLICKS, _only(columns, is_new))
         return added
@@ -179,12 +185,12 @@ class ClickHouseClickStore:
         self._forgettable_before = before
 
     def compact(self) -> bool:
-        """Add overdue notes to the totals, and return whether there were any.
+        """Add overdue notes to the totals, or else build the rollups of one period.
 
         The server merges its parts by itself, but notes pile up while there is no leader.
         """
         if not self._notes.are_overdue():
-            return False
+            return self._rollups.build_next()
         self._totals.add_up()
         return True
 
@@ -196,6 +202,7 @@ class ClickHouseClickStore:
         if summarise_step(self._server, end, now, later_shards):
             return True
         erase_details(self._server, end)
+        self._rollups.drop_outdated(before_day=end)
         drop_stubs(self._server, end, self._forgettable_before)
         drop_arrivals(self._server, end)
         first_day = first_day_with_batches(self._server, end)
@@ -214,10 +221,12 @@ def summarise_step(
         return False
     [(day, link_id)] = oldest
     step = {"day": day, "link_id": link_id, "step": STEP_CLICKS, "now": int(now)}
-    if shared := _shared_visitors(server, step, later_shards):
-        server.run(_SUMMARISE_STEP_WITHOUT_GIVEN, step, _as_given(shared))
-    else:
-        server.run(_SUMMARISE_STEP, step)
+    shared = _shared_visitors(server, step, later_shards)
+    with Periods(server, lambda: now).changing(hours_of(day)):
+        if shared:
+            server.run(_SUMMARISE_STEP_WITHOUT_GIVEN, step, _as_given(shared))
+        else:
+            server.run(_SUMMARISE_STEP, step)
     return True
 
 
@@ -271,6 +280,13 @@ def _marks(batch: EnrichedBatch) -> range:
     """
     first = int.from_bytes(blake2b(batch.id.bytes, digest_size=8).digest()) >> 2
     return range(first, first + len(batch.times))
+
+
+def _hours(batch: EnrichedBatch) -> set[int]:
+    """Return the hours, counted from 1970, in which a batch has clicks."""
+    ends = (min(batch.times), max(batch.times)) if batch.times else ()
+    hours = {microseconds(time) // _HOUR for time in ends}
+    return hours if len(hours) < 2 else {microseconds(time) // _HOUR for time in batch.times}
 
 
 def _note(batch: EnrichedBatch) -> BatchNote:

@@ -3,7 +3,7 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from typing import Any
 
@@ -11,6 +11,7 @@ from hopline.clicks.clickhouse import totals
 from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.eraser import LINK_OF_ROW, refuse_clicks
 from hopline.clicks.clickhouse.feed import note_copy
+from hopline.clicks.clickhouse.rollups.periods import Periods, hours_of
 from hopline.clicks.clickhouse.tables import (
     CLICKS,
     ERASED_LINKS,
@@ -92,7 +93,12 @@ class ClickHouseClickTarget:
             f"WHERE day = {part.day:d} AND origin = {_ORIGINS[part.kind]} AND {_IS_COPIED} "
             f"AND (origin != {ClickOrigin.COPY} OR {IS_CLICK})"
         )
-        self._server.on_each_shard(lambda shard: shard.run(statement))
+
+        def delete(shard: ClickHouse) -> None:
+            with self._changing(shard, part):
+                shard.run(statement)
+
+        self._server.on_each_shard(delete)
 
     def add(self, part: CopiedPart, page: Page) -> None:
         pages: dict[ClickHouse, list[tuple[Any, ...]]] = defaultdict(list)
@@ -120,8 +126,11 @@ class ClickHouseClickTarget:
         columns["summarised_at UInt64"] = [int(part.kind is not CopiedKind.CLICK)] * len(page)
         # A table that deduplicates inserts, as replicated ones do, remembers a page even after
         # `clear` has deleted it. With a new token it takes the same rows again.
-        with self._ending_cursors(shard):
+        with self._ending_cursors(shard), self._changing(shard, part):
             shard.insert(CLICKS, columns, token=uuid.uuid4().hex)
+
+    def _changing(self, shard: ClickHouse, part: CopiedPart) -> AbstractContextManager[None]:
+        return Periods(shard, self._clock).changing(hours_of(part.day))
 
     def _recount(self, shard: ClickHouse) -> None:
         for partition in shard.partitions(CLICKS, _IS_COPIED):

@@ -1,0 +1,237 @@
+"""Records the writes to each period of one shard, and the period's latest build.
+
+A period's version is the number of writes that have touched it. A build names the version that was
+read before its clicks were, and is current for as long as the period has that version.
+
+A row with 0 hours says that every period which has clicks is listed.
+"""
+
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from hopline.clicks.clickhouse.database import QUERY_TIMEOUT, ClickHouse, Columns
+from hopline.clicks.clickhouse.tables import CLICKS, PERIODS
+from hopline.core.clock import HOUR, MINUTE, Clock
+
+HOURS_IN_A_DAY = 24
+# A period is built only this long after a write, when a statement that followed it has ended too.
+QUIET_AFTER = 2 * QUERY_TIMEOUT
+# For this long, other workers leave a period to the one that is building it.
+CLAIM_LASTS = 10 * MINUTE
+# A day with more rows than this could not be built within a query's limits, so its hours are.
+MAX_ROWS_IN_A_DAY = 100_000_000
+
+# The id of a build that holds nothing, because its period has too few or too many clicks.
+NO_BUILD = 0
+
+_STATES = f"""(
+    SELECT hours, first_hour, sum(writes) AS version, max(quiet_at) AS due_at,
+        max(latest_build) AS build, build.version = version AS is_current
+    FROM {PERIODS} GROUP BY hours, first_hour
+)"""
+
+_UNLISTED_HOURS = f"""
+SELECT DISTINCT hour FROM {CLICKS} WHERE _partition_id = {{partition:String}}
+    AND hour NOT IN (SELECT first_hour FROM {PERIODS} WHERE hours = 1)
+"""
+
+# Hours are built until their day ends, and the day then takes their place.
+_NEXT_DUE = f"""
+SELECT first_hour, hours, version FROM {_STATES}
+WHERE hours > 0 AND NOT is_current AND due_at <= {{now:Int64}}
+    AND (first_hour + hours) * {HOUR} <= {{now:Int64}} AND (
+        hours = {HOURS_IN_A_DAY}
+        OR intDiv(first_hour, {HOURS_IN_A_DAY}) = intDiv({{now:Int64}}, {HOURS_IN_A_DAY * HOUR})
+        OR first_hour - first_hour % {HOURS_IN_A_DAY} IN (
+            SELECT first_hour FROM {PERIODS}
+            WHERE hours = {HOURS_IN_A_DAY} AND latest_build.size > {{max_rows:UInt64}}
+        )
+    )
+ORDER BY first_hour DESC LIMIT 1
+"""
+
+_NEXT_BUILT_DAY = f"""
+SELECT first_hour, build.size FROM {_STATES}
+WHERE hours = {HOURS_IN_A_DAY} AND is_current AND build.id != {NO_BUILD}
+ORDER BY first_hour >= {{before:Int64}}, first_hour DESC LIMIT 1
+"""
+
+_OVERVIEW = f"""
+SELECT first_hour, hours, if(is_usable, build.id, {NO_BUILD}), build.cutoff
+FROM (
+    SELECT *, is_current AND build.id != {NO_BUILD}
+        AND ({{link_id:Int64}} = 0 OR has(build.busy_links, {{link_id:Int64}})) AS is_usable
+    FROM {_STATES}
+)
+WHERE hours = 0 OR (hours = {HOURS_IN_A_DAY} OR is_usable)
+    AND (first_hour + hours) * {HOUR} > {{start:Int64}} AND first_hour * {HOUR} < {{end:Int64}}
+"""
+
+
+class Period(NamedTuple):
+    """An hour or a UTC day."""
+
+    first_hour: int  # counted from 1970
+    hours: int
+
+    @property
+    def day(self) -> int:
+        return self.first_hour // HOURS_IN_A_DAY
+
+    @property
+    def start(self) -> int:
+        return self.first_hour * HOUR
+
+    @property
+    def end(self) -> int:
+        return (self.first_hour + self.hours) * HOUR
+
+
+class Build(NamedTuple):
+    """What is known of a period's rollups, in the order of the column `latest_build`."""
+
+    version: int
+    id: int
+    size: int  # the period's rows in `hopline_clicks`, duplicates included
+    cutoff: int = 0  # a link with more clicks than this is one of the period's leaders
+    busy_links: Sequence[int] = ()  # those that have rollups of their own
+
+
+class UsableBuild(NamedTuple):
+    """A current build, as a report sees it."""
+
+    period: Period
+    id: int
+    cutoff: int
+
+
+class Overview(NamedTuple):
+    """The builds that a report can use on one shard, and the days that have clicks but no build."""
+
+    builds: list[UsableBuild]
+    unbuilt_days: list[Period]
+
+
+class Periods:
+    """Reads and writes one shard's `hopline_periods`. Any number of processes can at once."""
+
+    def __init__(self, shard: ClickHouse, clock: Clock) -> None:
+        self._shard = shard
+        self._clock = clock
+        self._listed_partitions: set[int] = set()
+        self._are_listed = False
+
+    def touch(self, hours: Collection[int]) -> None:
+        """Outdate the builds of these hours and their days. Call it after writing their clicks."""
+        self._touch(hours, quiet_at=int(self._clock()) + QUIET_AFTER)
+
+    @contextmanager
+    def changing(self, hours: Collection[int]) -> Iterator[None]:
+        """Wrap a write to these hours' clicks that may never be retried.
+
+        They are touched before it too, in case the process dies in between.
+        """
+        self.touch(hours)
+        yield
+        self.touch(hours)
+
+    def retire_hours(self, day: Period) -> None:
+        """Outdate the builds of a day's hours, now that the day has its own."""
+        hours = [Period(hour, 1) for hour in hours_of(day.day)]
+        self._write(hours, {"writes UInt64": [1] * len(hours)})
+
+    def list_older_clicks(self) -> bool:
+        """Touch the periods of one partition that was written before rollups existed.
+
+        Returns whether there was such a partition. Reports use no build until all are listed.
+        """
+        if self._are_listed:
+            return False
+        if not self._shard.rows(f"SELECT 1 FROM {PERIODS} WHERE hours = 0 LIMIT 1"):
+            for partition in set(self._shard.partitions(CLICKS, "1")) - self._listed_partitions:
+                rows = self._shard.rows(_UNLISTED_HOURS, {"partition": str(partition)})
+                self._touch([hour for (hour,) in rows], quiet_at=0)
+                self._listed_partitions.add(partition)
+                if rows:
+                    return True
+            self._write([Period(0, hours=0)], {})
+        self._are_listed = True
+        return False
+
+    def claim_next(self) -> tuple[Period, int] | None:
+        """Return the latest period that is due to be built, with its version.
+
+        Two workers may still claim the same one, which only wastes work.
+        """
+        now = int(self._clock())
+        if not (due := self._shard.rows(_NEXT_DUE, {"now": now, "max_rows": MAX_ROWS_IN_A_DAY})):
+            return None
+        [(first_hour, hours, version)] = due
+        period = Period(first_hour, hours)
+        self._write([period], {"quiet_at UInt64": [now + CLAIM_LASTS]})
+        return period, version
+
+    def built_day_before(self, hour: int) -> tuple[Period, int] | None:
+        """Return the last day with a current build before an hour, or else the last of all.
+
+        The build's size comes with it.
+        """
+        rows = self._shard.rows(_NEXT_BUILT_DAY, {"before": hour})
+        return (Period(rows[0][0], HOURS_IN_A_DAY), rows[0][1]) if rows else None
+
+    def record(self, period: Period, build: Build) -> None:
+        """Offer a build to reports. All its rows must have been inserted."""
+        row = (*period, (*build[:-1], list(build.busy_links)))
+        self._shard.run(f"INSERT INTO {PERIODS} (first_hour, hours, latest_build) VALUES {row}")
+
+    def versions(self, periods: Collection[Period]) -> dict[Period, int]:
+        """Return the present version of each of these periods."""
+        if not periods:
+            return {}
+        rows = self._shard.rows(
+            f"SELECT first_hour, hours, version FROM {_STATES} WHERE first_hour IN given",
+            given={"first_hour": [period.first_hour for period in periods]},
+        )
+        return {Period(first_hour, hours): version for first_hour, hours, version in rows}
+
+    def _touch(self, hours: Collection[int], quiet_at: int) -> None:
+        periods = {Period(hour, 1) for hour in hours}
+        periods |= {Period(hour - hour % HOURS_IN_A_DAY, HOURS_IN_A_DAY) for hour in hours}
+        contents = {"writes UInt64": 1, "quiet_at UInt64": quiet_at}
+        self._write(list(periods), {name: [each] * len(periods) for name, each in contents.items()})
+
+    def _write(self, periods: Sequence[Period], contents: Columns) -> None:
+        if periods:
+            key = {
+                "first_hour Int64": [period.first_hour for period in periods],
+                "hours UInt8": [period.hours for period in periods],
+            }
+            # Without a new token, a replicated table would drop a second write of the same rows.
+            self._shard.insert(PERIODS, {**key, **contents}, token=uuid.uuid4().hex)
+
+
+def overview(shard: ClickHouse, start: int, end: int, link_id: int) -> Overview | None:
+    """Return what a shard has for a link, or for link 0 as all, between two seconds.
+
+    Returns None while it does not yet know all periods that have clicks.
+    """
+    rows = shard.rows(_OVERVIEW, {"start": start, "end": end, "link_id": link_id})
+    found = [UsableBuild(Period(first_hour, hours), *rest) for first_hour, hours, *rest in rows]
+    if all(each.period.hours for each in found):
+        return None
+    unbuilt = {
+        period.day: period for period, build, _ in found if period.hours and build == NO_BUILD
+    }
+    builds = [
+        each
+        for each in found
+        if each.id != NO_BUILD and (each.period.hours > 1 or each.period.day in unbuilt)
+    ]
+    return Overview(builds, list(unbuilt.values()))
+
+
+def hours_of(day: int) -> range:
+    """Return the hours of a UTC day. Both are counted from 1970."""
+    return range(day * HOURS_IN_A_DAY, (day + 1) * HOURS_IN_A_DAY)
