@@ -91,7 +91,7 @@ def test_a_search_index_that_is_behind_or_impossible_gets_a_warning(findings, sq
     [(verdict, text)] = findings("search index")
     assert (verdict, "60,000 links behind" in text) == (Verdict.WARNING, True)
     IndexWriter(sqlite).index_next()
-    assert findings("search index") == [(Verdict.OK, "it is in use")]
+    assert findings("search index") == [(Verdict.OK, "searches can use it")]
     monkeypatch.setattr(SqliteIndex, "obstacle", lambda *_: "it lacks FTS5")
     warning = "a search reads every link, because it lacks FTS5"
     assert findings("search index") == [(Verdict.WARNING, warning)]

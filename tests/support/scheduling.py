@@ -22,6 +22,7 @@ THOROUGH_TESTS = re.compile(
     | test_every_part_of_a_report_is_exact_.*clickhouse
     | test_the_feed_misses_no_click_of_a_worker_that_stalls_
     | test_a_stalled_worker_adds_nothing_
+    | test_a_search_finds_the_same_with_and_without_the_index\[(fdw|spider)
     | test_no_page_shows_another_teams_links_with_any_filter\[(manager|editor|viewer)
     | test_an_upgrade_that_is_killed_at_every_step_.*(partitioned|fdw|spider)
     | test_an_old_edge_follows_a_new_admin_process_.*(mysql|fdw|spider)""",

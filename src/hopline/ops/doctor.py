@@ -203,7 +203,7 @@ def _search_index(settings: Settings) -> Iterator[tuple[Verdict, str]]:
         slow = "a search reads every link until a running worker has caught up"
         yield Verdict.WARNING, f"it is about {backlog:,} links behind; {slow}"
     else:
-        yield Verdict.OK, "it is in use"
+        yield Verdict.OK, "searches can use it"
 
 
 def _replicas(settings: Settings) -> Iterator[tuple[Verdict, str]]:
