@@ -281,8 +281,12 @@ def _totals(report: Record, width: int) -> Iterator[str]:
     """Yield a line for each total, with that of the previous range if the report has one."""
     previous = report.get("previous")
     for name in ("clicks", "visitors", "bots"):
-        before = f"  before: {previous[name]:,}" if previous else ""
-        yield f"{name:<9} {report[name]:>{width},}{before}"
+        before = f"  before: {previous[name]:,}{_estimated(previous, name)}" if previous else ""
+        yield f"{name:<9} {report[name]:>{width},}{_estimated(report, name)}{before}"
+
+
+def _estimated(totals: Record, name: str) -> str:
+    return " (estimated)" if totals.get(f"{name}_estimated") else ""
 
 
 def _conversions(report: Record) -> Iterator[str]:

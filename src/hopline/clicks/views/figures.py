@@ -46,9 +46,14 @@ def click_figures(viewer: Guest, stats: Stats) -> list[Figure]:
         bots = figure("bots", gettext("Bots"), gettext("Not counted as clicks"))
     else:
         bots = Figure("bots", gettext("Bots"), NO_VALUE, gettext("Unknown under this filter"))
+    compared = [counts, stats.previous.counts] if stats.previous else [counts]
+    if any(each.visitors_estimated for each in compared):
+        of_visitors = gettext("Each counts once a day. Estimated, within one per cent")
+    else:
+        of_visitors = gettext("Each counts once a day")
     return [
         figure("clicks", gettext("Clicks"), gettext("By people")),
-        figure("visitors", gettext("Visitors"), gettext("Each counts once a day")),
+        figure("visitors", gettext("Visitors"), of_visitors),
         bots,
     ]
 
