@@ -4,8 +4,7 @@ from collections import Counter
 import duckdb
 import pytest
 
-from hopline.clicks.duckdb import database, totals
-from hopline.clicks.duckdb import reader as readers
+from hopline.clicks.duckdb import database, names, totals
 from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.clicks.models.reports import ClickFilter, Dimension
 from hopline.core.clock import DAY, HOUR
@@ -24,7 +23,7 @@ def test_only_old_batch_ids_are_forgotten(store, enriched, clock):
 
 
 def test_a_name_is_one_row_however_many_ids_it_has(store, report, enriched, monkeypatch):
-    monkeypatch.setattr(database, "MAX_REMEMBERED", 2)
+    monkeypatch.setattr(names, "MAX_REMEMBERED", 2)
     for _ in range(3):
         store.add([enriched(*referred_by("a.example", "b.example", "c.example", "b.example"))])
     referrers = report().breakdowns[Dimension.REFERRER]
@@ -35,14 +34,11 @@ def test_a_name_is_one_row_however_many_ids_it_has(store, report, enriched, monk
 def test_compacting_changes_no_answer(store, reader, report, enriched):
     store.add([enriched(*(click(n % 7, NOON + n % 40 * 9999) for n in range(250)))])
     before = report(), report([3]), reader.newest(ClickFilter(), 300, 0)
-    assert [store.compact() for _ in range(4)] == [True, True, True, False]  # one is a fold
+    assert [store.compact() for _ in range(6)] == [True] * 5 + [False]  # 2 runs, a fold, 2 rollups
     assert (report(), report([3]), reader.newest(ClickFilter(), 300, 0)) == before
 
 
-def test_a_visitor_counts_once_a_day_however_many_clicks_there_are(
-    store, report, enriched, monkeypatch
-):
-    monkeypatch.setattr(readers, "VISITORS_SLICE", 2)
+def test_a_visitor_counts_once_a_day(store, report, enriched):
     store.add([enriched(*(click(time=NOON + hours * HOUR) for hours in range(-12, 60)))])
     assert report().counts[:2] == (72, 3)
 

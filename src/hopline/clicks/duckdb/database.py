@@ -5,7 +5,7 @@ one run, ordered by link. DuckDB knows the lowest and the highest link id of eac
 report on a quiet link skips all but one stretch of each run.
 
 A click refers to its details by ids into the name tables `agents`, `referrers`, `places`, `visits`
-and `utms`. That halves the cost of storing it.
+and `utms` (see `names`). That halves the cost of storing it.
 
 The other tables are:
 
@@ -16,22 +16,19 @@ The other tables are:
 - `batches` and `imported`: the keys by which repeated batches and imported clicks are recognised.
 - `mirrored_links`, `erased_links`, `conversions` and `mirror_progress`: the mirror (see
   `clicks.mirror`).
+- The rollups, from which reports are answered (see `rollups.tables`).
 """
 
 import os
 import shutil
 import threading
 import time
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import duckdb
 
-from hopline.clicks.arrow import arrow_table
-from hopline.clicks.models.reports import Dimension
 from hopline.clicks.models.results import AMOUNT
 from hopline.clicks.ports import store_unavailable
 from hopline.core.errors import SetupError
@@ -49,9 +46,6 @@ THREADS = 3
 # A link's labels are one text, which many links share and DuckDB searches far faster than a list.
 # No tag has a control character.
 LABEL_SEPARATOR = "\x1f"
-
-# How many names of each name table the worker keeps in memory.
-MAX_REMEMBERED = 20_000
 
 Cursor = duckdb.DuckDBPyConnection
 
@@ -108,6 +102,28 @@ CREATE TABLE copying AS
     FROM progress, numbered;
 """
 
+# They begin empty, and the worker fills them in the background.
+_ADD_ROLLUPS = """
+CREATE TABLE rollup_steps (
+    last_arrival BIGINT, first_hour BIGINT, last_hour BIGINT, ceiling BIGINT
+);
+CREATE TABLE details_by_hour (
+    link_id BIGINT, kind VARCHAR, id BIGINT, microsecond BIGINT, clicks BIGINT
+);
+CREATE TABLE details_by_day AS FROM details_by_hour;
+CREATE TABLE detailed_links (link_id BIGINT);
+CREATE TABLE links_by_hour (link_id BIGINT, microsecond BIGINT, clicks BIGINT);
+CREATE TABLE links_by_day AS FROM links_by_hour;
+CREATE TABLE busy_links (link_id BIGINT);
+CREATE TABLE labels_by_hour (
+    generation BIGINT, labels VARCHAR, is_bot BOOLEAN, microsecond BIGINT, clicks BIGINT
+);
+CREATE TABLE labels_by_day AS FROM labels_by_hour;
+CREATE TABLE relabelled (generation BIGINT, link_id BIGINT, labels VARCHAR, sign INTEGER);
+CREATE TABLE large_sample (microsecond BIGINT, link_id BIGINT, visitor BIGINT);
+CREATE TABLE small_sample AS FROM large_sample;
+"""
+
 # The statements that lead to each later format.
 _UPGRADES = {
     3: f"""
@@ -139,6 +155,7 @@ _UPGRADES = {
         generation BIGINT, position BIGINT, made_at DOUBLE, filled_to BIGINT, erased_to BIGINT,
         converted_to BIGINT
     );
+    {_ADD_ROLLUPS}
     """,
 }
 
@@ -302,76 +319,3 @@ class DuckDbFile:
 
 def _is_locked(error: duckdb.IOException) -> bool:
     return "Could not set lock" in str(error)
-
-
-class NameTable(NamedTuple):
-    """A table that gives an integer id, in the column `key`, to the values of some dimensions."""
-
-    name: str
-    key: str
-    dimensions: tuple[Dimension, ...]
-
-
-AGENTS = NameTable("agents", "agent_id", (Dimension.BROWSER, Dimension.OS, Dimension.DEVICE))
-REFERRERS = NameTable("referrers", "referrer_id", (Dimension.REFERRER,))
-PLACES = NameTable("places", "place_id", (Dimension.COUNTRY, Dimension.REGION, Dimension.CITY))
-VISITS = NameTable("visits", "visit_id", (Dimension.LANGUAGE, Dimension.TRIGGER))
-UTMS = NameTable(
-    "utms", "utm_id", (Dimension.UTM_SOURCE, Dimension.UTM_MEDIUM, Dimension.UTM_CAMPAIGN)
-)
-TABLES = (AGENTS, REFERRERS, PLACES, VISITS, UTMS)
-NAME_JOINS = " ".join(f"JOIN {table.name} USING ({table.key})" for table in TABLES)
-TABLE_OF = {dimension: table for table in TABLES for dimension in table.dimensions}
-
-# One row of a name table, without its id.
-Names = tuple[str, ...]
-
-
-class DimensionIds:
-    """Assigns the ids of one name table.
-
-    It never searches the table, which a flood of referrers can make so large that searching would
-    slow every insert. It remembers about `MAX_REMEMBERED` names, and gives any other name a new id.
-    A name can therefore have several ids, which reports merge.
-    """
-
-    def __init__(self, table: NameTable) -> None:
-        self._table = table
-        self._remembered: dict[Names, int] = {}
-        self._highest: int | None = None
-
-    def ids_of(self, cursor: Cursor, wanted: Sequence[Names]) -> list[int]:
-        """Return an id for each of the names, after inserting those that are not remembered."""
-        if new := [names for names in dict.fromkeys(wanted) if names not in self._remembered]:
-            self._add(cursor, new)
-        ids = [self._remembered[names] for names in wanted]
-        # An LRU cache would cost more for each name, and could evict one that is still wanted.
-        if len(self._remembered) > MAX_REMEMBERED:
-            self._remembered.clear()
-        return ids
-
-    def forget(self) -> None:
-        """Empty the cache. Call this when its rows may be gone, as after a rollback."""
-        self._remembered.clear()
-        self._highest = None
-
-    def drop_unused(self, cursor: Cursor) -> None:
-        """Delete the names to which no click refers any more."""
-        table, key, _ = self._table
-        self.forget()
-        cursor.execute(
-            f"DELETE FROM {table} WHERE {key} <> {BOT} "
-            f"AND {key} NOT IN (SELECT DISTINCT {key} FROM clicks)"
-        )
-
-    def _add(self, cursor: Cursor, new: Sequence[Names]) -> None:
-        table, key, dimensions = self._table
-        if self._highest is None:
-            [(highest,)] = cursor.execute(f"SELECT max({key}) FROM {table}").fetchall()
-            self._highest = highest or BOT
-        ids = range(self._highest + 1, self._highest + 1 + len(new))
-        columns = dict(zip(dimensions, zip(*new, strict=True), strict=True))
-        cursor.register("new_names", arrow_table(**{key: array("i", ids)}, **columns))
-        cursor.execute(f"INSERT INTO {table} BY NAME FROM new_names")
-        self._remembered.update(zip(new, ids, strict=True))
-        self._highest = ids[-1]

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from hopline.clicks.arrow import arrow_table
 from hopline.clicks.duckdb.database import Cursor, DuckDbFile
+from hopline.clicks.duckdb.rollups.builder import forget_links
+from hopline.clicks.duckdb.rollups.tables import ROLLUP_TABLES
 from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.core.clock import DAY, MICROSECONDS
 from hopline.core.errors import UnavailableError
@@ -33,8 +35,9 @@ DELETE FROM imported WHERE link_id IS NULL AND microsecond IN (
 ) AND microsecond // {_DAY} NOT IN (SELECT microsecond // {_DAY} FROM summaries)
 """
 
+_TABLES_BY_LINK = ("sorted", "summaries", "totals", "gains", "fresh", "imported", "conversions")
 # These tables hold nearly all of a large file, and storing clicks does not change them.
-_SETTLED_TABLES = ("sorted", "summaries", "totals", "gains")
+_SETTLED_TABLES = ("sorted", "summaries", "totals", "gains", *ROLLUP_TABLES)
 
 
 class DuckDbEraser:
@@ -61,7 +64,8 @@ class DuckDbEraser:
             _register_swept(cursor, link_ids)
             if cursor.execute("FROM imported WHERE link_id IS NULL LIMIT 1").fetchall():
                 cursor.execute(_DELETE_UNATTRIBUTED_MARKS)
-            for table in (*_SETTLED_TABLES, "fresh", "imported", "conversions"):
+            forget_links(cursor, "swept")
+            for table in _TABLES_BY_LINK:
                 cursor.execute(f"DELETE FROM {table} WHERE {_IS_SWEPT}")
             # A row without labels stays, because its version keeps an older row from returning.
             cursor.execute(f"DELETE FROM mirrored_links WHERE {_IS_SWEPT} AND labels <> ''")

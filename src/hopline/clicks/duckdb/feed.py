@@ -7,8 +7,9 @@ with a random id, and a cursor is valid only while its number is in the epoch th
 
 from typing import Any, NamedTuple
 
-from hopline.clicks.duckdb.database import BOT, NAME_JOINS, Cursor, DuckDbFile
+from hopline.clicks.duckdb.database import BOT, Cursor, DuckDbFile
 from hopline.clicks.duckdb.filtering import FilteredQuery
+from hopline.clicks.duckdb.names import NAME_JOINS
 from hopline.clicks.models.feed import (
     FeedPage,
     StaleCursorError,

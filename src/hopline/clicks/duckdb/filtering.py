@@ -9,20 +9,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from hopline.clicks.arrow import arrow_table
-from hopline.clicks.duckdb.database import BOT, LABEL_SEPARATOR, TABLE_OF, Cursor
+from hopline.clicks.duckdb.database import BOT, LABEL_SEPARATOR, Cursor
+from hopline.clicks.duckdb.names import TABLE_OF
+from hopline.clicks.duckdb.rollups.tables import DAY_LENGTH, LABELS, rolled_up_to
+from hopline.clicks.mirror.models import GROUP_LABELS
 from hopline.clicks.models.reports import ClickFilter, Dimension, LabelFilter
-from hopline.core.clock import MICROSECONDS, MINUTE, microseconds
+from hopline.core.clock import MINUTE, microseconds
 
 # Up to this many link ids are written into the SQL, which lets DuckDB skip other links' row groups.
 MAX_LISTED_LINKS = 100
 # The growing windows, in seconds, in which the newest clicks are sought until there are enough.
 WINDOWS = [MINUTE * 8**power for power in range(9)]
 
-_LABELS_WITH_ONE_OF = f"""
-SELECT labels FROM (
-    SELECT labels, unnest(string_split(labels, chr({ord(LABEL_SEPARATOR)}))) AS label
-    FROM (SELECT DISTINCT labels FROM mirrored_links)
-) WHERE label IN (SELECT unnest(?::VARCHAR[]))
+_HAS_ONE_OF = f"list_has_any(string_split(labels, chr({ord(LABEL_SEPARATOR)})), ?::VARCHAR[])"
+_DAYS_WITH_CLICKS = f"""
+SELECT min(microsecond), max(microsecond) + {DAY_LENGTH}, count(*) FILTER (microsecond IS NULL)
+FROM (
+    SELECT generation, labels, microsecond FROM {LABELS.by_day}
+    UNION ALL SELECT generation, labels, NULL FROM relabelled
+)
 """
 _UNSWEPT = "SELECT link_id FROM erased_links WHERE NOT is_swept"
 
@@ -31,15 +36,25 @@ class FilteredQuery:
     """Runs queries on the rows that a `ClickFilter` selects.
 
     A query can read three views: `filtered` has the clicks, `people` has those that are not by
-    bots, and `summarised` has the daily summaries. `scope` is the condition on links and time, and
-    `details` holds the other conditions, each after an AND.
+    bots, and `summarised` has the daily summaries. `links` is the condition on links, `scope` is
+    that on links and time, and `details` holds the other conditions, each after an AND. `is_erased`
+    is the condition for the links that a filter for all links leaves out, if there are any.
     """
 
     def __init__(self, cursor: Cursor, click_filter: ClickFilter) -> None:
-        self._cursor = cursor
-        self._end = click_filter.end
+        self.cursor, self.click_filter = cursor, click_filter
         self._names = {str(dimension): name for dimension, name in click_filter.filters.items()}
-        scope = self._links(click_filter)
+        self.is_erased: str | None = None
+        clicks = "clicks"
+        if click_filter.labels:
+            self.links = self._with_labels(click_filter.labels)
+            clicks = self._clicks_on_days_of(click_filter.labels)
+        elif click_filter.link_ids is not None:
+            self.links = self.among(click_filter.link_ids, "filtered_links")
+        else:
+            self.is_erased = self._erased(click_filter.erased_ids)
+            self.links = f"NOT ({self.is_erased or 'false'})"
+        scope = self.links
         if click_filter.start is not None:
             scope += f" AND microsecond >= {microseconds(click_filter.start)}"
         if click_filter.end is not None:
@@ -51,13 +66,18 @@ class FilteredQuery:
             filters += f" AND rule IN ({', '.join(f'{each:d}' for each in click_filter.rules)})"
         self.scope, self.details = scope, filters
         self._views = f"""
-            WITH filtered AS NOT MATERIALIZED (FROM clicks WHERE {scope}{filters}),
+            WITH filtered AS NOT MATERIALIZED (FROM {clicks} WHERE {scope}{filters}),
             people AS NOT MATERIALIZED (FROM filtered WHERE agent_id <> {BOT}),
             summarised AS NOT MATERIALIZED (FROM summaries WHERE {"false" if filters else scope})
         """
 
     def rows(self, query: str) -> list[Any]:
-        return self._cursor.execute(self._views + query, self._names).fetchall()
+        return self.cursor.execute(self._views + query, self._names).fetchall()
+
+    def save(self, table: str, query: str) -> int:
+        """Keep a query's rows in a temporary table, and return how many there are."""
+        statement = f"CREATE TEMPORARY TABLE {table} AS {self._views} {query}"
+        return int(self.cursor.execute(statement, self._names).fetchall()[0][0])
 
     def start_of_newest(self, view: str, clicks: int) -> int:
         """Return a microsecond since which the view has at least this many clicks, or else 0.
@@ -65,50 +85,60 @@ class FilteredQuery:
         Older clicks then need no sorting.
         """
         for window in WINDOWS:
-            start = microseconds((self._end or time.time()) - window)
+            start = microseconds((self.click_filter.end or time.time()) - window)
             [(count,)] = self.rows(f"SELECT count(*) FROM {view} WHERE microsecond >= {start}")
             if count >= clicks:
                 return start
         return 0
 
-    def _links(self, click_filter: ClickFilter) -> str:
-        """Return the condition that a row belongs to one of the filter's links."""
-        if click_filter.labels:
-            return self._with_labels(click_filter.labels)
-        if click_filter.link_ids is not None:
-            return self._among(click_filter.link_ids)
-        condition = f"NOT ({self._among(click_filter.erased_ids)})"
-        if self._cursor.execute(f"{_UNSWEPT} LIMIT 1").fetchall():
-            condition += f" AND link_id NOT IN ({_UNSWEPT})"
-        return condition
+    def among(self, ids: Sequence[int], table: str) -> str:
+        """Return the condition that a row has one of these links. Many are passed as `table`."""
+        if len(ids) <= MAX_LISTED_LINKS:
+            return f"link_id IN ({', '.join(f'{each:d}' for each in ids)})" if ids else "false"
+        self.cursor.register(table, arrow_table(link_id=array("q", ids)))
+        # The range lets DuckDB skip row groups, if the links were made at about the same time.
+        return f"link_id BETWEEN {min(ids):d} AND {max(ids):d} AND link_id IN (FROM {table})"
+
+    def _erased(self, unrecorded: Sequence[int]) -> str | None:
+        queries = [_UNSWEPT] if self.cursor.execute(f"{_UNSWEPT} LIMIT 1").fetchall() else []
+        if unrecorded:
+            self.cursor.register("unrecorded", arrow_table(link_id=array("q", unrecorded)))
+            queries.append("FROM unrecorded")
+        return f"link_id IN ({' UNION ALL '.join(queries)})" if queries else None
 
     def _with_labels(self, labels: LabelFilter) -> str:
         # An answer takes several queries, which share one pass over the mirror.
-        conditions = f" AND labels IN ({_LABELS_WITH_ONE_OF})" * len(labels.choices)
-        self._cursor.execute(
-            "CREATE TEMPORARY TABLE labelled AS SELECT link_id FROM mirrored_links "
-            f"WHERE generation = {labels.generation:d}{conditions}",
-            list(map(list, labels.choices)),
-        )
-        few = self._cursor.execute(f"FROM labelled LIMIT {MAX_LISTED_LINKS + 1}").fetchall()
+        condition, choices = has_labels(labels)
+        query = f"SELECT link_id FROM mirrored_links WHERE {condition}"
+        self.cursor.execute(f"CREATE TEMPORARY TABLE labelled AS {query}", choices)
+        few = self.cursor.execute(f"FROM labelled LIMIT {MAX_LISTED_LINKS + 1}").fetchall()
         if len(few) > MAX_LISTED_LINKS:
             return "link_id IN (FROM labelled)"
-        return self._among([link_id for (link_id,) in few])
+        return self.among([link_id for (link_id,) in few], "filtered_links")
 
-    def _among(self, ids: Sequence[int]) -> str:
-        if len(ids) <= MAX_LISTED_LINKS:
-            return f"link_id IN ({', '.join(f'{each:d}' for each in ids)})" if ids else "false"
-        self._cursor.register("filtered_links", arrow_table(link_id=array("q", ids)))
-        # The range lets DuckDB skip row groups, if the links were made at about the same time.
-        in_range = f"link_id BETWEEN {min(ids):d} AND {max(ids):d}"
-        return f"{in_range} AND link_id IN (FROM filtered_links)"
+    def _clicks_on_days_of(self, labels: LabelFilter) -> str:
+        """Return SQL for the clicks, less the days before and after those of a group of links."""
+        is_group = any(
+            all(label.startswith(GROUP_LABELS) for label in choice) for choice in labels.choices
+        )
+        if not (is_group and (last := rolled_up_to(self.cursor))):
+            return "clicks"
+        condition, choices = has_labels(labels)
+        self.cursor.execute(f"{_DAYS_WITH_CLICKS} WHERE {condition}", choices)
+        [(start, end, relabelled)] = self.cursor.fetchall()
+        if relabelled:
+            return "clicks"
+        days = f"microsecond >= {start or 0} AND microsecond < {end or 0}"
+        rolled_up = f"FROM clicks WHERE arrival <= {last} AND {days}"
+        return f"({rolled_up} UNION ALL FROM clicks WHERE arrival > {last})"
+
+
+def has_labels(labels: LabelFilter) -> tuple[str, list[list[str]]]:
+    """Return the condition that a row's set of labels passes a filter, and its parameters."""
+    conditions = [f"generation = {labels.generation:d}", *[_HAS_ONE_OF] * len(labels.choices)]
+    return " AND ".join(conditions), list(map(list, labels.choices))
 
 
 def _has_name(dimension: Dimension) -> str:
     table, key, _ = TABLE_OF[dimension]
     return f"{key} IN (SELECT {key} FROM {table} WHERE lower({dimension}) = lower(${dimension}))"
-
-
-def step_of(length: int) -> str:
-    """Return SQL for the second at which a click's step of `length` seconds begins."""
-    return f"microsecond // {length * MICROSECONDS} * {length}"

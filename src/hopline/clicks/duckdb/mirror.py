@@ -6,18 +6,31 @@ from collections.abc import Sequence
 from hopline.changefeed.models import FeedPosition
 from hopline.clicks.arrow import arrow_table
 from hopline.clicks.duckdb.database import LABEL_SEPARATOR, Cursor, DuckDbFile
+from hopline.clicks.duckdb.rollups.builder import forget_generations_before
+from hopline.clicks.duckdb.rollups.tables import IS_IN_A_GROUP
 from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
 from hopline.clicks.models.results import AMOUNT, StoredConversion
 
-_MERGE_LINKS = """
-MERGE INTO mirrored_links AS old
-USING (SELECT $generation::BIGINT AS generation, * FROM changed_links) AS new
-ON old.generation = new.generation AND old.domain_id = new.domain_id AND old.code = new.code
-    AND old.version >= $oldest
-WHEN MATCHED AND new.version > old.version THEN
-    UPDATE SET link_id = new.link_id, version = new.version, labels = new.labels
-WHEN NOT MATCHED THEN INSERT BY NAME
+_FIND_CHANGES = """
+CREATE TEMPORARY TABLE changes AS
+SELECT $generation::BIGINT AS generation, new.*,
+    old.rowid AS old_row, old.link_id AS old_link_id, old.labels AS old_labels
+FROM changed_links AS new LEFT JOIN (
+    SELECT rowid, * FROM mirrored_links WHERE generation = $generation AND version >= $oldest
+) AS old USING (domain_id, code)
+WHERE old.version IS NULL OR new.version > old.version
+"""
+
+_APPLY_CHANGES = f"""
+INSERT INTO mirrored_links
+    SELECT generation, domain_id, code, link_id, version, labels FROM changes WHERE old_row IS NULL;
+UPDATE mirrored_links SET link_id = new.link_id, version = new.version, labels = new.labels
+    FROM (FROM changes WHERE old_row IS NOT NULL) AS new WHERE mirrored_links.rowid = old_row;
+INSERT INTO relabelled SELECT generation, link_id, labels, sum(sign) FROM (
+    SELECT generation, link_id, labels, 1 AS sign FROM changes
+    UNION ALL SELECT generation, old_link_id, old_labels, -1 FROM changes
+) WHERE {IS_IN_A_GROUP} GROUP BY ALL HAVING sum(sign) <> 0;
 """
 
 _ADD_ERASED = "INSERT INTO erased_links SELECT ?, link_id, false FROM erased"
@@ -82,7 +95,8 @@ class DuckDbMirror:
             cursor.execute(_MERGE_PROGRESS, values)
 
     def drop_generations_before(self, generation: int) -> None:
-        with self._store.writing() as cursor:
+        with self._store.holding_moves(), self._store.writing() as cursor:
+            forget_generations_before(cursor, generation)
             for table in ("mirrored_links", "erased_links", "conversions", "mirror_progress"):
                 cursor.execute(f"DELETE FROM {table} WHERE generation < ?", [generation])
             self._store.forget_erased()
@@ -115,4 +129,5 @@ def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink])
     cursor.register("changed_links", table)
     # With a lower bound, DuckDB skips the older rows, so making links costs the same at any size.
     oldest = min(versions) if all(new_codes) else 0
-    cursor.execute(_MERGE_LINKS, {"generation": generation, "oldest": oldest})
+    cursor.execute(_FIND_CHANGES, {"generation": generation, "oldest": oldest})
+    cursor.execute(_APPLY_CHANGES)

@@ -1,24 +1,21 @@
 """Runs the queries for reports and lists of clicks on DuckDB."""
 
-import itertools
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hopline.clicks.arrow import arrow_table
-from hopline.clicks.duckdb.database import (
-    BOT,
-    NAME_JOINS,
-    TABLE_OF,
-    TABLES,
-    DuckDbFile,
-)
+from hopline.clicks.duckdb.database import BOT, DuckDbFile
 from hopline.clicks.duckdb.feed import DuckDbFeed
-from hopline.clicks.duckdb.filtering import FilteredQuery, step_of
+from hopline.clicks.duckdb.filtering import FilteredQuery
+from hopline.clicks.duckdb.names import NAME_JOINS, TABLE_OF
 from hopline.clicks.duckdb.results import DuckDbResults
+from hopline.clicks.duckdb.rollups.coverage import Coverage
+from hopline.clicks.duckdb.rollups.tables import step_of
+from hopline.clicks.duckdb.rollups.top_links import top_links
+from hopline.clicks.duckdb.rollups.visitors import count_visitors
 from hopline.clicks.models.reports import (
-    MAX_TOP,
     NEWEST_FIRST,
     STEP,
     ClickFilter,
@@ -28,26 +25,18 @@ from hopline.clicks.models.reports import (
 )
 from hopline.clicks.periods import grain_of, series_by_link
 from hopline.clicks.ports import ClickFeed, ResultReader
-from hopline.core.clock import DAY, END_OF_9999, MICROSECONDS
+from hopline.core.clock import MICROSECONDS
 
-# Distinct visitors are counted among about this many clicks at a time, to limit the memory it
-# takes.
-VISITORS_SLICE = 1_000_000
-
-_KEYS = [table.key for table in TABLES]
-# These three have few combinations, so they share one pass.
-_GROUPINGS = "agent_id, referrer_id, place_id, (visit_id, utm_id, rule)"
-
-# `part` is the link or, for a single link, the variant. Each grouping set costs one pass.
-_GROUPS = f"""
-groups AS MATERIALIZED (
-    SELECT {{step}} AS step, {{part}} AS part, rule, {", ".join(_KEYS)}, count(*) AS clicks
-    FROM people GROUP BY GROUPING SETS (step, part, {_GROUPINGS})
-    UNION ALL BY NAME
-    SELECT {{step}} AS step, {{part}} AS part, sum(clicks)::BIGINT AS clicks
-    FROM (SELECT *, 0 AS arm FROM summarised WHERE clicks > 0) GROUP BY GROUPING SETS (step, part)
-)
+_SUMMARISED_DETAILS = f"""
+SELECT if(grouping(link_id) = 0, 'link_id', 'step'), coalesce(link_id, step), sum(clicks)::BIGINT
+FROM (SELECT *, {step_of(STEP)} AS step FROM summarised) GROUP BY GROUPING SETS (step, link_id)
 """
+# The table `counted` holds the counts of a report, by the kinds and ids of `details_of`.
+_COUNTED = (
+    "SELECT kind, id, sum(clicks)::BIGINT AS clicks FROM ({}) GROUP BY ALL HAVING sum(clicks) > 0"
+)
+_COUNTED_LINKS = "SELECT id AS link_id, clicks FROM counted WHERE kind = 'link_id'"
+_IS_BOT = f"kind = 'agent_id' AND id = {BOT}"
 
 _SUMMARISED = "SELECT sum(clicks), sum(visitors), sum(bots) FROM summarised"
 _BOTS = f"""
@@ -72,24 +61,31 @@ class DuckDbClickReader:
 
     def report(self, click_filter: ClickFilter, top: int) -> ClickReport:
         is_one_link = click_filter.is_one_link
-        part = "nullif(arm, 0)" if is_one_link else "link_id"
-        groups = _GROUPS.format(step=step_of(STEP), part=part)
-        query = f", {groups} {_rankings(top, MAX_TOP if is_one_link else top)}"
         found: dict[str, dict[Any, int]] = defaultdict(dict)
         with self._file.transaction() as cursor:
             filtered = FilteredQuery(cursor, click_filter)
-            for kind, number, name, clicks in filtered.rows(query):
+            coverage = Coverage(filtered)
+            details = coverage.details(() if is_one_link else ("link_id",))
+            filtered.save("counted", _COUNTED.format(f"{details} UNION ALL {_SUMMARISED_DETAILS}"))
+            for kind, number, name, clicks in cursor.execute(_rankings(top)).fetchall():
                 found[kind][number if name is None else name] = clicks
-            counts = _counts(filtered, found["step"])
+            found["part"] = (
+                found["arm"] if is_one_link else top_links(coverage, _COUNTED_LINKS, top)
+            )
+            counts = _counts(filtered, sum(found["step"].values()), found["bots"].get(BOT, 0))
         return ClickReport.of(click_filter, counts, found)
 
     def count(self, click_filter: ClickFilter, with_bots: bool = False) -> int:
-        [(clicks,)] = self._rows(click_filter, f"SELECT count(*) FROM {_view(with_bots)}")
-        return int(clicks)
+        with self._file.transaction() as cursor:
+            return _visits(
+                FilteredQuery(cursor, click_filter), "true" if with_bots else f"agent_id <> {BOT}"
+            )
 
     def bots(self, click_filter: ClickFilter) -> int:
-        [(bots,)] = self._rows(click_filter, f"SELECT coalesce(sum(bots), 0) FROM ({_BOTS})")
-        return int(bots)
+        with self._file.transaction() as cursor:
+            filtered = FilteredQuery(cursor, click_filter)
+            [(_, _, summarised)] = filtered.rows(_SUMMARISED)
+            return _visits(filtered, f"agent_id = {BOT}") + (summarised or 0)
 
     def bots_by_link(self, click_filter: ClickFilter, limit: int, after: int = 0) -> dict[int, int]:
         query = f"SELECT link_id, sum(bots) FROM ({_BOTS}) WHERE link_id > {after:d}"
@@ -146,45 +142,34 @@ def _view(with_bots: bool) -> str:
     return "filtered" if with_bots else "people"
 
 
-def _counts(filtered: FilteredQuery, steps: Mapping[int, int]) -> Counts:
-    """Work out a report's headline numbers, counting visitors a few days at a time."""
-    visits = visitors = 0
-    for start, end in itertools.pairwise(_slice_bounds(steps)):
-        [(more_visits, more_visitors)] = filtered.rows(
-            f"SELECT count(*), count(DISTINCT if(agent_id = {BOT}, NULL, visitor)) FROM filtered "
-            f"WHERE microsecond >= {start * MICROSECONDS} AND microsecond < {end * MICROSECONDS}"
+def _visits(filtered: FilteredQuery, of_agents: str) -> int:
+    """Count the single clicks that meet a condition on `agent_id`."""
+    coverage = Coverage(filtered)
+    query = f"SELECT count(*) FROM filtered WHERE {of_agents}"
+    if not coverage.is_empty:
+        agents = (
+            f"SELECT id AS agent_id, clicks FROM ({coverage.details()}) WHERE kind = 'agent_id'"
         )
-        visits, visitors = visits + more_visits, visitors + more_visitors
+        query = f"SELECT sum(clicks) FROM ({agents}) WHERE {of_agents}"
+    return int(filtered.rows(query)[0][0] or 0)
+
+
+def _counts(filtered: FilteredQuery, clicks: int, single_bots: int) -> Counts:
     old_clicks, old_visitors, old_bots = (each or 0 for each in filtered.rows(_SUMMARISED)[0])
-    clicks = sum(steps.values())
-    bots = visits - (clicks - old_clicks)
-    return Counts(clicks, visitors + old_visitors, bots + old_bots, without_details=old_clicks)
+    visitors, is_estimated = count_visitors(filtered, clicks - old_clicks)
+    return Counts(clicks, visitors + old_visitors, single_bots + old_bots, old_clicks, is_estimated)
 
 
-def _slice_bounds(steps: Mapping[int, int]) -> Iterator[int]:
-    """Yield the bounds that divide all time into slices of about `VISITORS_SLICE` clicks.
-
-    They fall on UTC midnights. A visitor's id changes with the UTC day, so none is in two slices.
-    """
-    yield 0
-    midnight = clicks = 0
-    for step in sorted(steps):
-        if step >= midnight and clicks >= VISITORS_SLICE:
-            yield midnight
-            clicks = 0
-        midnight, clicks = step // DAY * DAY + DAY, clicks + steps[step]
-    yield int(END_OF_9999) + 1
-
-
-def _rankings(top: int, top_parts: int) -> str:
+def _rankings(top: int) -> str:
     """Return SQL for a report's rows: the kind of grouping, a number or a name, and the clicks."""
     order = "ORDER BY 4 DESC, 2, 3"
-    steps = "SELECT 'step', step, NULL, sum(clicks) FROM groups WHERE step IS NOT NULL GROUP BY ALL"
-    parts = "SELECT 'part', part, NULL, sum(clicks) FROM groups WHERE part NOTNULL GROUP BY ALL"
-    rules = "SELECT 'rule', rule, NULL, sum(clicks) FROM groups WHERE rule <> 0 GROUP BY ALL"
-    rankings = [steps, *(f"{each} {order} LIMIT {top_parts:d}" for each in (parts, rules))] + [
+    rankings = [
+        "SELECT kind, id, NULL, clicks FROM counted WHERE kind IN ('step', 'arm', 'rule')",
+        f"SELECT 'bots', id, NULL, clicks FROM counted WHERE {_IS_BOT}",
+    ] + [
         f"SELECT '{dimension}', NULL, {dimension}, sum(clicks) "
-        f"FROM groups JOIN {table.name} USING ({table.key}) GROUP BY ALL {order} LIMIT {top:d}"
+        f"FROM counted JOIN {table.name} ON id = {table.key} "
+        f"WHERE kind = '{table.key}' AND NOT ({_IS_BOT}) GROUP BY ALL {order} LIMIT {top:d}"
         for dimension, table in TABLE_OF.items()
     ]
     return " UNION ALL ".join(f"({ranking})" for ranking in rankings) + f" {order}"

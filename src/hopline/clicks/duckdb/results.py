@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from hopline.clicks.duckdb.database import BOT, LABEL_SEPARATOR, NAME_JOINS, DuckDbFile
-from hopline.clicks.duckdb.filtering import FilteredQuery, step_of
-from hopline.clicks.mirror.models import SPELLING_LABEL, SPELLING_SEPARATOR
+from hopline.clicks.duckdb.database import BOT, DuckDbFile
+from hopline.clicks.duckdb.filtering import FilteredQuery
+from hopline.clicks.duckdb.names import NAME_JOINS
+from hopline.clicks.duckdb.rollups.tables import step_of
+from hopline.clicks.duckdb.rollups.tags import top_tags
 from hopline.clicks.models.reports import DETAILS, STEP, ClickFilter
 from hopline.clicks.models.results import ConversionReport, FirstSteps, LinkOutcome
 from hopline.core.clock import MICROSECONDS
@@ -14,18 +16,6 @@ _COUNTED = """(
     SELECT link_id, microsecond, 1 AS clicks FROM people
     UNION ALL SELECT link_id, microsecond, clicks FROM summarised WHERE clicks > 0
 )"""
-
-_TAGS = f"""
-SELECT min(split_part(label, chr({ord(SPELLING_SEPARATOR)}), 2)), sum(clicks) FROM (
-    SELECT unnest(string_split(labels, chr({ord(LABEL_SEPARATOR)}))) AS label, clicks FROM (
-        SELECT labels, sum(clicks) AS clicks
-        FROM (SELECT link_id, sum(clicks) AS clicks FROM {_COUNTED} GROUP BY link_id)
-        JOIN ({{tagged}}) USING (link_id) GROUP BY labels
-    )
-)
-WHERE starts_with(label, '{SPELLING_LABEL}')
-GROUP BY split_part(label, chr({ord(SPELLING_SEPARATOR)}), 1) ORDER BY 2 DESC, 1 LIMIT {{top:d}}
-"""
 
 _CONVERTED = """,
 converted AS (
@@ -72,15 +62,8 @@ class DuckDbResults:
         self._file = file
 
     def tags(self, click_filter: ClickFilter, generation: int, top: int) -> dict[str, int]:
-        tagged = (
-            f"SELECT link_id, labels FROM mirrored_links "
-            f"WHERE generation = {generation:d} AND contains(labels, '{SPELLING_LABEL}')"
-        )
         with self._file.transaction() as cursor:
-            if not cursor.execute(f"{tagged} LIMIT 1").fetchall():
-                return {}
-            query = _TAGS.format(tagged=tagged, top=top)
-            return dict(FilteredQuery(cursor, click_filter).rows(query))
+            return top_tags(cursor, click_filter, generation, top)
 
     def conversions(
         self, click_filter: ClickFilter, generation: int, link_ids: Sequence[int]

@@ -13,27 +13,25 @@ from typing import Any
 import duckdb
 
 from hopline.clicks.arrow import Column, arrow_table
-from hopline.clicks.duckdb.database import (
+from hopline.clicks.duckdb.database import BOT, NEW_EPOCH, Cursor, DuckDbFile
+from hopline.clicks.duckdb.names import (
     AGENTS,
-    BOT,
-    NEW_EPOCH,
     PLACES,
     REFERRERS,
     TABLES,
     UTMS,
     VISITS,
-    Cursor,
     DimensionIds,
-    DuckDbFile,
     NameTable,
 )
+from hopline.clicks.duckdb.rollups.builder import forget_before, roll_up
 from hopline.clicks.duckdb.totals import TotalsCopier, add_gains, fold_gains, read_totals
 from hopline.clicks.models.batches import DictColumn, EnrichedBatch, UserAgent, Value
 from hopline.clicks.models.reports import SUMMARY_TIME
 from hopline.clicks.ports import TotalsReceiver
 from hopline.core.clock import DAY, MICROSECONDS, Clock
 
-# How many clicks move from `fresh` to `sorted` at a time.
+# How many clicks move from `fresh` to `sorted` at a time, and how many are rolled up at a time.
 RUN_LENGTH = 1_000_000
 # With more erased links than this, every insert looks its links up in the table.
 MAX_CACHED_ERASED = 100_000
@@ -160,7 +158,7 @@ class DuckDbClickStore:
 
     @contextmanager
     def holding_moves(self) -> Iterator[None]:
-        """Keep `sorted`, `summaries`, `totals` and `gains` as they are. Clicks are still stored."""
+        """Keep `sorted`, `summaries`, the totals and the rollups as they are. Clicks are stored."""
         with self._moving:
             yield
 
@@ -183,7 +181,7 @@ class DuckDbClickStore:
         with self._moving, self._file.transaction() as cursor:
             cursor.execute("SELECT rowid FROM fresh LIMIT 1 OFFSET ?", [self._run_length - 1])
             if (last := cursor.fetchone()) is None:
-                return fold_gains(cursor)
+                return fold_gains(cursor) or roll_up(cursor, self._run_length)
             add_gains(cursor, f"rowid <= {last[0]}")
             cursor.execute(_SORT_RUN.format(last=last[0]))
         return True
@@ -207,6 +205,7 @@ class DuckDbClickStore:
             at, end = (day + SUMMARY_TIME) * MICROSECONDS, (day + DAY) * MICROSECONDS
             add_gains(cursor, f"microsecond < {end}")
             cursor.execute(_SUMMARISE.format(at=at, end=end))
+            forget_before(cursor, end)
         return True
 
     @contextmanager

@@ -16,6 +16,9 @@ ALL_LINKS = 2**63 - 1
 SPELLING_LABEL = "spelling:"
 SPELLING_SEPARATOR = "\x1e"
 
+# The beginnings of the labels that put a link into a group with a report of its own.
+GROUP_LABELS = ("team:", "tag:", "campaign:")
+
 
 class MirroredLink(NamedTuple):
     """The link that has a code, with its labels. A deleted link or an alias has none."""

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import msgspec
 
 from hopline.clicks.arrow import arrow_table
-from hopline.clicks.duckdb.database import BOT, NAME_JOINS, Cursor, DuckDbFile
+from hopline.clicks.duckdb.database import BOT, Cursor, DuckDbFile
+from hopline.clicks.duckdb.names import NAME_JOINS
 from hopline.clicks.models.batches import Batch, Delivery
 from hopline.clicks.models.reports import Dimension
 from hopline.core.clock import DAY, MICROSECONDS
