@@ -18,9 +18,9 @@ pytestmark = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
 
 def test_bots_are_counted_apart_and_a_visitor_once(store, report, enriched):
     store.add([enriched(click(), click(agent=BOT), click(2)), enriched(click(address="::1"))])
-    assert report([1]).counts == (2, 2, 1, 0)
-    assert report().counts == report(range(1000)).counts == (3, 2, 1, 0)
-    assert report([3]).counts == report([]).counts == (0, 0, 0, 0)
+    assert report([1]).counts[:4] == (2, 2, 1, 0)
+    assert report().counts[:4] == report(range(1000)).counts[:4] == (3, 2, 1, 0)
+    assert report([3]).counts[:4] == report([]).counts[:4] == (0, 0, 0, 0)
 
 
 def test_bots_are_listed_if_asked_for_and_counted_past_their_summary(store, reader, enriched):
@@ -130,10 +130,10 @@ def test_a_summary_keeps_a_days_totals_and_nothing_else(store, reader, report, e
     store.add([enriched(*old, click(time=NOON - DAY, agent=BOT), *referred_by("new.example"))])
     assert [store.summarise(before=NOON + 1) for _ in range(2)] == [True, False]
     after = report()
-    assert (after.counts, after.links) == ((3, 2, 1, 2), {1: 3})
+    assert (after.counts[:4], after.links) == ((3, 2, 1, 2), {1: 3})
     assert after.steps == {NOON - DAY - HOUR: 2, NOON: 1}
     assert after.breakdowns[Dimension.REFERRER] == {"new.example": 1}
-    assert report(filters={Dimension.DEVICE: "mobile"}).counts == (1, 1, 0, 0)
+    assert report(filters={Dimension.DEVICE: "mobile"}).counts[:4] == (1, 1, 0, 0)
     assert reader.trends([1, 2], [int(NOON + days * DAY) for days in (-1.5, -0.5, 0.5)]) == {
         1: [2, 1],
         2: [0, 0],
@@ -150,7 +150,7 @@ def test_a_click_that_comes_again_after_its_day_was_summarised_counts_once(store
     summarise_all(store, NOON + DAY)
     store.add([delivered])
     assert store.add_imported(imported, [0]) == 0
-    assert (report().counts, copied(store)) == ((3, 2, 0, 3), [(3, 1)])
+    assert (report().counts[:4], copied(store)) == ((3, 2, 0, 3), [(3, 1)])
 
 
 def test_a_late_click_of_a_summarised_day_adds_to_it(store, report, enriched, clock):
@@ -161,7 +161,7 @@ def test_a_late_click_of_a_summarised_day_adds_to_it(store, report, enriched, cl
         store.forget_batches(clock.now)
         summarise_all(store, NOON + DAY)
         store.add([enriched(click())])
-        assert (report().counts, copied(store)) == ((total, total - 1, 0, total - 1), [(total, 1)])
+        assert (report().counts[:4], copied(store)) == ((total, total - 1, 0, total - 1), [(total, 1)])
 
 
 def test_a_total_covers_recent_hours_and_old_days(store, enriched, clock):
