@@ -161,7 +161,10 @@ def test_a_late_click_of_a_summarised_day_adds_to_it(store, report, enriched, cl
         store.forget_batches(clock.now)
         summarise_all(store, NOON + DAY)
         store.add([enriched(click())])
-        assert (report().counts[:4], copied(store)) == ((total, total - 1, 0, total - 1), [(total, 1)])
+        assert (report().counts[:4], copied(store)) == (
+            (total, total - 1, 0, total - 1),
+            [(total, 1)],
+        )
 
 
 def test_a_total_covers_recent_hours_and_old_days(store, enriched, clock):

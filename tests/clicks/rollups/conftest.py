@@ -3,13 +3,18 @@ import random
 import pytest
 
 from hopline.clicks.clickhouse.rollups import builder
+from hopline.clicks.duckdb.rollups import builder as duckdb_builder
 from tests.clicks.rollups.history import FIRST_DAY, History
 
 
 @pytest.fixture
 def small_rollups(engine, clock, monkeypatch):
     """Lower the thresholds, so that a few hundred clicks get every kind of rollup."""
-    if engine != "duckdb":
+    if engine == "duckdb":
+        monkeypatch.setattr(duckdb_builder, "BUSY_CLICKS", 4)
+        monkeypatch.setattr(duckdb_builder, "URGENT_CLICKS", 7)
+        monkeypatch.setattr(duckdb_builder, "DETAILED_CLICKS", 50)
+    else:
         clock.now = FIRST_DAY
         monkeypatch.setattr(builder, "MIN_ROWS", 16)
         monkeypatch.setattr(builder, "BUSY_VISITS", 8)

@@ -17,8 +17,13 @@ def check(history, reader, reports=2):
         assert found == history.expected(click_filter, top), (click_filter, top)
 
 
-@pytest.mark.parametrize("engine", ["duckdb", "clickhouse", "sharded", "distributed"])
-@pytest.mark.parametrize("seed", [1])
+@pytest.mark.parametrize(
+    ("seed", "engine"),
+    [
+        *((1, engine) for engine in ("duckdb", "clickhouse", "sharded", "distributed")),
+        *(pytest.param(seed, "duckdb", marks=pytest.mark.thorough) for seed in (2, 3, 4)),
+    ],
+)
 def test_every_part_of_a_report_is_exact_whatever_has_happened(history, reader):
     check(history, reader)
     for change in ("compact", "compact", "build", *history.chance.sample(CHANGES, len(CHANGES))):

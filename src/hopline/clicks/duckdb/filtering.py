@@ -18,15 +18,17 @@ from hopline.core.clock import MINUTE, microseconds
 
 # Up to this many link ids are written into the SQL, which lets DuckDB skip other links' row groups.
 MAX_LISTED_LINKS = 100
+# A team, tag or campaign with surely no more clicks than this has them saved during a report.
+MAX_SAVED_CLICKS = 2_000_000
 # The growing windows, in seconds, in which the newest clicks are sought until there are enough.
 WINDOWS = [MINUTE * 8**power for power in range(9)]
 
 _HAS_ONE_OF = f"list_has_any(string_split(labels, chr({ord(LABEL_SEPARATOR)})), ?::VARCHAR[])"
 _DAYS_WITH_CLICKS = f"""
-SELECT min(microsecond), max(microsecond) + {DAY_LENGTH}, count(*) FILTER (microsecond IS NULL)
+SELECT min(microsecond), max(microsecond) + {DAY_LENGTH}, sum(clicks), bool_or(clicks IS NULL)
 FROM (
-    SELECT generation, labels, microsecond FROM {LABELS.by_day}
-    UNION ALL SELECT generation, labels, NULL FROM relabelled
+    SELECT generation, labels, microsecond, clicks FROM {LABELS.by_day}
+    UNION ALL SELECT generation, labels, NULL, NULL FROM relabelled
 )
 """
 _UNSWEPT = "SELECT link_id FROM erased_links WHERE NOT is_swept"
@@ -45,6 +47,7 @@ class FilteredQuery:
         self.cursor, self.click_filter = cursor, click_filter
         self._names = {str(dimension): name for dimension, name in click_filter.filters.items()}
         self.is_erased: str | None = None
+        self._is_small_group = False
         clicks = "clicks"
         if click_filter.labels:
             self.links = self._with_labels(click_filter.labels)
@@ -65,10 +68,22 @@ class FilteredQuery:
         if click_filter.rules:
             filters += f" AND rule IN ({', '.join(f'{each:d}' for each in click_filter.rules)})"
         self.scope, self.details = scope, filters
-        self._views = f"""
-            WITH filtered AS NOT MATERIALIZED (FROM {clicks} WHERE {scope}{filters}),
+        self._filtered = f"FROM {clicks} WHERE {scope}{filters}"
+
+    def select_once(self) -> None:
+        """Save a small group's clicks, so that several queries share the search for them."""
+        if self._is_small_group:
+            self.save("selected", "FROM filtered")
+            self._filtered = "FROM selected"
+            self._names = {}
+
+    @property
+    def _views(self) -> str:
+        summaries = "false" if self.details else self.scope
+        return f"""
+            WITH filtered AS NOT MATERIALIZED ({self._filtered}),
             people AS NOT MATERIALIZED (FROM filtered WHERE agent_id <> {BOT}),
-            summarised AS NOT MATERIALIZED (FROM summaries WHERE {"false" if filters else scope})
+            summarised AS NOT MATERIALIZED (FROM summaries WHERE {summaries})
         """
 
     def rows(self, query: str) -> list[Any]:
@@ -125,8 +140,10 @@ class FilteredQuery:
             return "clicks"
         condition, choices = has_labels(labels)
         self.cursor.execute(f"{_DAYS_WITH_CLICKS} WHERE {condition}", choices)
-        [(start, end, relabelled)] = self.cursor.fetchall()
-        if relabelled:
+        [(start, end, clicks, is_relabelled)] = self.cursor.fetchall()
+        [(newer,)] = self.cursor.execute(f"SELECT last_arrival - {last} FROM progress").fetchall()
+        self._is_small_group = (clicks or 0) + newer <= MAX_SAVED_CLICKS
+        if is_relabelled:
             return "clicks"
         days = f"microsecond >= {start or 0} AND microsecond < {end or 0}"
         rolled_up = f"FROM clicks WHERE arrival <= {last} AND {days}"

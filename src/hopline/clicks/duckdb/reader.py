@@ -29,12 +29,16 @@ from hopline.core.clock import MICROSECONDS
 
 _SUMMARISED_DETAILS = f"""
 SELECT if(grouping(link_id) = 0, 'link_id', 'step'), coalesce(link_id, step), sum(clicks)::BIGINT
-FROM (SELECT *, {step_of(STEP)} AS step FROM summarised) GROUP BY GROUPING SETS (step, link_id)
+FROM (SELECT *, {step_of(STEP)} AS step FROM summarised WHERE clicks > 0)
+GROUP BY GROUPING SETS (step, link_id)
 """
 # The table `counted` holds the counts of a report, by the kinds and ids of `details_of`.
-_COUNTED = (
-    "SELECT kind, id, sum(clicks)::BIGINT AS clicks FROM ({}) GROUP BY ALL HAVING sum(clicks) > 0"
+_SUMMED = """
+WITH summed AS MATERIALIZED (
+    SELECT kind, id, sum(clicks)::BIGINT AS clicks FROM counted WHERE kind <> 'link_id'
+    GROUP BY ALL HAVING sum(clicks) > 0
 )
+"""
 _COUNTED_LINKS = "SELECT id AS link_id, clicks FROM counted WHERE kind = 'link_id'"
 _IS_BOT = f"kind = 'agent_id' AND id = {BOT}"
 
@@ -64,9 +68,10 @@ class DuckDbClickReader:
         found: dict[str, dict[Any, int]] = defaultdict(dict)
         with self._file.transaction() as cursor:
             filtered = FilteredQuery(cursor, click_filter)
+            filtered.select_once()
             coverage = Coverage(filtered)
             details = coverage.details(() if is_one_link else ("link_id",))
-            filtered.save("counted", _COUNTED.format(f"{details} UNION ALL {_SUMMARISED_DETAILS}"))
+            filtered.save("counted", f"{details} UNION ALL {_SUMMARISED_DETAILS}")
             for kind, number, name, clicks in cursor.execute(_rankings(top)).fetchall():
                 found[kind][number if name is None else name] = clicks
             found["part"] = (
@@ -164,12 +169,12 @@ def _rankings(top: int) -> str:
     """Return SQL for a report's rows: the kind of grouping, a number or a name, and the clicks."""
     order = "ORDER BY 4 DESC, 2, 3"
     rankings = [
-        "SELECT kind, id, NULL, clicks FROM counted WHERE kind IN ('step', 'arm', 'rule')",
-        f"SELECT 'bots', id, NULL, clicks FROM counted WHERE {_IS_BOT}",
+        "SELECT kind, id, NULL, clicks FROM summed WHERE kind IN ('step', 'arm', 'rule')",
+        f"SELECT 'bots', id, NULL, clicks FROM summed WHERE {_IS_BOT}",
     ] + [
         f"SELECT '{dimension}', NULL, {dimension}, sum(clicks) "
-        f"FROM counted JOIN {table.name} ON id = {table.key} "
+        f"FROM summed JOIN {table.name} ON id = {table.key} "
         f"WHERE kind = '{table.key}' AND NOT ({_IS_BOT}) GROUP BY ALL {order} LIMIT {top:d}"
         for dimension, table in TABLE_OF.items()
     ]
-    return " UNION ALL ".join(f"({ranking})" for ranking in rankings) + f" {order}"
+    return _SUMMED + " UNION ALL ".join(f"({ranking})" for ranking in rankings) + f" {order}"

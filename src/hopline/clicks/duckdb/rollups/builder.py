@@ -8,9 +8,9 @@ from hopline.clicks.duckdb.database import BOT, Cursor
 from hopline.clicks.duckdb.rollups.tables import (
     ALL_LINKS,
     DETAILS,
+    HOUR_LENGTH,
     IS_IN_A_GROUP,
     ITS_BUCKET,
-    ITS_HOUR,
     LABELS,
     LINKS,
     SAMPLES,
@@ -27,12 +27,12 @@ from hopline.clicks.duckdb.rollups.tables import (
 BUSY_CLICKS = 24
 URGENT_CLICKS = 64
 # A busy link gets its own details once it has this many clicks in all.
-DETAILED_CLICKS = 250_000
+DETAILED_CLICKS = 1_000_000
 
-_CLICKED = f"""
-CREATE TEMPORARY TABLE clicked AS
-    SELECT link_id, count(*) FILTER (agent_id <> {BOT}) AS clicks FROM ({{clicks}}) GROUP BY link_id
-"""
+# Bots' visits are included, which is cheaper and only makes a ceiling a little higher.
+_CLICKED = (
+    "CREATE TEMPORARY TABLE clicked AS SELECT link_id, count(*) AS clicks {} GROUP BY link_id"
+)
 _QUIET = "FROM clicked ANTI JOIN busy_links USING (link_id)"
 
 _NEWLY_DETAILED = f"""
@@ -55,7 +55,7 @@ def roll_up(cursor: Cursor, length: int) -> bool:
     if (last := after + length) > last_arrival:
         return False
     clicks = f"FROM clicks WHERE arrival > {after} AND arrival <= {last}"
-    cursor.execute(_CLICKED.format(clicks=clicks))
+    cursor.execute(_CLICKED.format(clicks))
     ceiling = _add_busy_links(cursor, after)
     LINKS.add(cursor, links_of(f"{clicks} AND link_id IN (FROM busy_links)"))
     _count_for_all_links(cursor, clicks, "clicked", sign=1)
@@ -63,10 +63,10 @@ def roll_up(cursor: Cursor, length: int) -> bool:
         _count_own_details(cursor, f"{clicks} AND link_id IN (FROM detailed_links)")
     _add_detailed_links(cursor, last)
     _sample(cursor, clicks)
-    cursor.execute(
-        f"INSERT INTO rollup_steps SELECT {last}, min(hour), max(hour), {ceiling} "
-        f"FROM (SELECT {ITS_HOUR} AS hour {clicks})"
+    hours = ", ".join(
+        f"{end}(microsecond) // {HOUR_LENGTH} * {HOUR_LENGTH}" for end in ("min", "max")
     )
+    cursor.execute(f"INSERT INTO rollup_steps SELECT {last}, {hours}, {ceiling} {clicks}")
     return True
 
 

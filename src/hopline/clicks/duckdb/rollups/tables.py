@@ -87,18 +87,19 @@ def details_of(clicks: str, keys: str = "", more_kinds: tuple[str, ...] = ()) ->
     """Return SQL that counts a query's clicks by each detail, and for each value of `keys`.
 
     A row has a `kind`, such as `place_id` or `step`, an `id`, which is that column's value, and
-    `clicks`. Bots count only in the row of their `agent_id`. `keys` ends with a comma.
+    `clicks`. Several rows can have the same kind and id. Bots count only under their `agent_id`.
+    `keys` ends with a comma.
     """
     groups = (*_DETAIL_GROUPS, *more_kinds)
     kinds = ", ".join(groups)
     return f"""
-    SELECT {keys} kind, id, sum(clicks)::BIGINT AS clicks FROM (
+    SELECT {keys} kind, id, clicks FROM (
         SELECT {keys} is_bot, {kinds}, count(*) AS clicks FROM (
             SELECT *, agent_id = {BOT} AS is_bot, {ITS_HOUR} AS hour, {step_of(STEP)} AS step
             FROM ({clicks})
         ) GROUP BY {keys} is_bot, GROUPING SETS ({", ".join(f"({each})" for each in groups)})
     ) UNPIVOT (id FOR kind IN ({kinds}))
-    WHERE NOT is_bot OR kind = 'agent_id' GROUP BY ALL
+    WHERE NOT is_bot OR kind = 'agent_id'
     """
 
 
