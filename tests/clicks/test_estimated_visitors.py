@@ -18,7 +18,9 @@ async def test_the_api_command_console_and_shares_mark_an_estimate(
     monkeypatch.setattr(reader, "count_visitors", lambda _, clicks: (clicks, is_estimated))
     await edge.create("a")
     await import_clicks(api, {})
-    report = (await api.get("/stats?from=2026-03-01&compare=previous")).json()
+    report = (
+        await api.get("/stats?from=2026-03-01T00:00:00Z&to=2026-03-02T00:00:00Z&compare=previous")
+    ).json()
     assert report["visitors_estimated"] is report["previous"]["visitors_estimated"] is is_estimated
     assert "".join(_totals(report, 1)).count("(estimated)") == 2 * is_estimated
     shared = (await api.post("/shares", json={"code": "a"})).json()
