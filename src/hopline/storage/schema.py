@@ -28,6 +28,7 @@ CAMPAIGN_LABEL = "campaign:"
 
 metadata = sa.MetaData()
 
+_IS_IMPORTED = sa.text("imported_clicks > 0")
 _HAS_END = sa.text("ends_at IS NOT NULL")
 _HAS_EXTERNAL_ID = sa.text("external_id IS NOT NULL")
 _IS_ALIAS = sa.text("alias_of IS NOT NULL")
@@ -131,6 +132,12 @@ link_counts = sa.Table(
     sa.Column("clicks", sa.BigInteger, nullable=False),
     sa.Column("imported_clicks", sa.BigInteger, nullable=False),
     sa.Index("link_counts_by_clicks", "clicks", "link_id"),
+    sa.Index(
+        "link_counts_by_imported",
+        "imported_clicks",
+        sqlite_where=_IS_IMPORTED,
+        postgresql_where=_IS_IMPORTED,
+    ),
     **TABLE_OPTIONS,
 )
 

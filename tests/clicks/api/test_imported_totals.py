@@ -6,6 +6,8 @@ import pytest
 
 from hopline.core.clock import DAY, HOUR
 from hopline.core.errors import UnavailableError
+from hopline.links.lists import LinkQuery
+from hopline.links.store.search import imported_clicks_in
 from hopline.links.store.totals import ArrivalStore
 from hopline.storage.schema import link_arrivals
 from tests.support.clicks import import_clicks
@@ -152,3 +154,12 @@ async def test_a_link_without_its_creation_time_takes_its_whole_history(api, tot
     await import_links(api, f"a,{E},,")
     await offer(api, *HISTORY)
     assert await totals() == (3, 0)
+
+
+def test_the_sum_of_imported_totals_reads_only_links_that_have_one(sqlite):
+    with sqlite.reading() as connection:
+        query = imported_clicks_in(LinkQuery()).compile(connection)
+        values = tuple(query.params[name] for name in query.positiontup)
+        plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}", values).all()
+    assert "link_counts_by_imported" in str(plan)
+    assert "SCAN" not in str(plan)

@@ -12,7 +12,7 @@ from hopline.storage.schema import metadata
 from hopline.storage.shards import require_current_shards
 
 # The newest revision. Knowing it spares a start the import of Alembic.
-HEAD = "0007"
+HEAD = "0008"
 
 # A migration locks table after table while older processes write, so it can lose a deadlock.
 _ATTEMPTS = 3
