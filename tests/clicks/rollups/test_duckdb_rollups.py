@@ -10,7 +10,7 @@ from hopline.clicks.duckdb.rollups import tables, visitors
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress, labels_of
 from hopline.clicks.models.reports import ClickFilter, Dimension, LabelFilter
 from hopline.core.clock import DAY, HOUR
-from tests.clicks.rollups.history import BUSIEST, FIRST_DAY, answers
+from tests.clicks.rollups.history import BUSIEST, CHOICES, FIRST_DAY, GENERATION, answers
 from tests.support.clicks import NOON, click
 
 
@@ -42,6 +42,9 @@ def test_whole_hours_are_answered_without_their_single_clicks(history, file, rea
             wanted = ClickFilter(link_ids, start, end)
             found, expected = answers(reader, wanted, 3), history.expected(wanted, 3)
             assert found | {"visitors": 0} == expected | {"visitors": 0}
+    for choices in CHOICES:
+        group = ClickFilter(start=FIRST_DAY + 1234.5, labels=LabelFilter(GENERATION, choices))
+        assert reader.count(group) == history.expected(group, 3)["clicks"]
 
 
 def test_a_link_that_is_never_busy_can_still_be_the_top_one(store, report, enriched):

@@ -120,6 +120,8 @@ CREATE TABLE labels_by_hour (
 );
 CREATE TABLE labels_by_day AS FROM labels_by_hour;
 CREATE TABLE relabelled (generation BIGINT, link_id BIGINT, labels VARCHAR, sign INTEGER);
+CREATE TABLE grouped_clicks AS
+    SELECT 0::BIGINT AS generation, 0::UBIGINT AS label_set, * FROM sorted LIMIT 0;
 CREATE TABLE large_sample (microsecond BIGINT, link_id BIGINT, visitor BIGINT);
 CREATE TABLE small_sample AS FROM large_sample;
 """

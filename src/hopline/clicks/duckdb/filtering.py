@@ -11,26 +11,17 @@ from typing import Any
 from hopline.clicks.arrow import arrow_table
 from hopline.clicks.duckdb.database import BOT, LABEL_SEPARATOR, Cursor
 from hopline.clicks.duckdb.names import TABLE_OF
-from hopline.clicks.duckdb.rollups.tables import DAY_LENGTH, LABELS, rolled_up_to
+from hopline.clicks.duckdb.rollups.tables import ITS_LABEL_SET, LABELS, rolled_up_to
 from hopline.clicks.mirror.models import GROUP_LABELS
 from hopline.clicks.models.reports import ClickFilter, Dimension, LabelFilter
 from hopline.core.clock import MINUTE, microseconds
 
 # Up to this many link ids are written into the SQL, which lets DuckDB skip other links' row groups.
 MAX_LISTED_LINKS = 100
-# A team, tag or campaign with surely no more clicks than this has them saved during a report.
-MAX_SAVED_CLICKS = 2_000_000
 # The growing windows, in seconds, in which the newest clicks are sought until there are enough.
 WINDOWS = [MINUTE * 8**power for power in range(9)]
 
 _HAS_ONE_OF = f"list_has_any(string_split(labels, chr({ord(LABEL_SEPARATOR)})), ?::VARCHAR[])"
-_DAYS_WITH_CLICKS = f"""
-SELECT min(microsecond), max(microsecond) + {DAY_LENGTH}, sum(clicks), bool_or(clicks IS NULL)
-FROM (
-    SELECT generation, labels, microsecond, clicks FROM {LABELS.by_day}
-    UNION ALL SELECT generation, labels, NULL, NULL FROM relabelled
-)
-"""
 _UNSWEPT = "SELECT link_id FROM erased_links WHERE NOT is_swept"
 
 
@@ -47,11 +38,10 @@ class FilteredQuery:
         self.cursor, self.click_filter = cursor, click_filter
         self._names = {str(dimension): name for dimension, name in click_filter.filters.items()}
         self.is_erased: str | None = None
-        self._is_small_group = False
         clicks = "clicks"
         if click_filter.labels:
             self.links = self._with_labels(click_filter.labels)
-            clicks = self._clicks_on_days_of(click_filter.labels)
+            clicks = self._clicks_of_group(click_filter.labels)
         elif click_filter.link_ids is not None:
             self.links = self.among(click_filter.link_ids, "filtered_links")
         else:
@@ -68,22 +58,10 @@ class FilteredQuery:
         if click_filter.rules:
             filters += f" AND rule IN ({', '.join(f'{each:d}' for each in click_filter.rules)})"
         self.scope, self.details = scope, filters
-        self._filtered = f"FROM {clicks} WHERE {scope}{filters}"
-
-    def select_once(self) -> None:
-        """Save a small group's clicks, so that several queries share the search for them."""
-        if self._is_small_group:
-            self.save("selected", "FROM filtered")
-            self._filtered = "FROM selected"
-            self._names = {}
-
-    @property
-    def _views(self) -> str:
-        summaries = "false" if self.details else self.scope
-        return f"""
-            WITH filtered AS NOT MATERIALIZED ({self._filtered}),
+        self._views = f"""
+            WITH filtered AS NOT MATERIALIZED (FROM {clicks} WHERE {scope}{filters}),
             people AS NOT MATERIALIZED (FROM filtered WHERE agent_id <> {BOT}),
-            summarised AS NOT MATERIALIZED (FROM summaries WHERE {summaries})
+            summarised AS NOT MATERIALIZED (FROM summaries WHERE {"false" if filters else scope})
         """
 
     def rows(self, query: str) -> list[Any]:
@@ -131,23 +109,27 @@ class FilteredQuery:
             return "link_id IN (FROM labelled)"
         return self.among([link_id for (link_id,) in few], "filtered_links")
 
-    def _clicks_on_days_of(self, labels: LabelFilter) -> str:
-        """Return SQL for the clicks, less the days before and after those of a group of links."""
+    def _clicks_of_group(self, labels: LabelFilter) -> str:
+        """Return SQL for rows that include a filter's clicks, and few others if it is a group."""
         is_group = any(
             all(label.startswith(GROUP_LABELS) for label in choice) for choice in labels.choices
         )
         if not (is_group and (last := rolled_up_to(self.cursor))):
             return "clicks"
         condition, choices = has_labels(labels)
-        self.cursor.execute(f"{_DAYS_WITH_CLICKS} WHERE {condition}", choices)
-        [(start, end, clicks, is_relabelled)] = self.cursor.fetchall()
-        [(newer,)] = self.cursor.execute(f"SELECT last_arrival - {last} FROM progress").fetchall()
-        self._is_small_group = (clicks or 0) + newer <= MAX_SAVED_CLICKS
-        if is_relabelled:
-            return "clicks"
-        days = f"microsecond >= {start or 0} AND microsecond < {end or 0}"
-        rolled_up = f"FROM clicks WHERE arrival <= {last} AND {days}"
-        return f"({rolled_up} UNION ALL FROM clicks WHERE arrival > {last})"
+        sets = f"SELECT DISTINCT labels FROM {LABELS.by_day} WHERE {condition}"
+        query = f"CREATE TEMPORARY TABLE label_sets AS SELECT {ITS_LABEL_SET} FROM ({sets})"
+        self.cursor.execute(query, choices)
+        copied = (
+            "SELECT * EXCLUDE (generation, label_set) FROM grouped_clicks "
+            f"WHERE generation = {labels.generation:d} AND label_set IN (FROM label_sets)"
+        )
+        parts = [f"FROM clicks WHERE arrival > {last}"]
+        moved = "SELECT link_id FROM relabelled SEMI JOIN labelled USING (link_id)"
+        if self.cursor.execute(f"CREATE TEMPORARY TABLE moved AS {moved}").fetchall()[0][0]:
+            copied += " AND link_id NOT IN (FROM moved)"
+            parts.append(f"FROM clicks WHERE arrival <= {last} AND link_id IN (FROM moved)")
+        return f"({' UNION ALL '.join([*parts, copied])})"
 
 
 def has_labels(labels: LabelFilter) -> tuple[str, list[list[str]]]:

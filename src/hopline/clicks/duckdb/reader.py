@@ -68,7 +68,6 @@ class DuckDbClickReader:
         found: dict[str, dict[Any, int]] = defaultdict(dict)
         with self._file.transaction() as cursor:
             filtered = FilteredQuery(cursor, click_filter)
-            filtered.select_once()
             coverage = Coverage(filtered)
             details = coverage.details(() if is_one_link else ("link_id",))
             filtered.save("counted", f"{details} UNION ALL {_SUMMARISED_DETAILS}")

@@ -11,6 +11,7 @@ from hopline.clicks.duckdb.rollups.tables import (
     HOUR_LENGTH,
     IS_IN_A_GROUP,
     ITS_BUCKET,
+    ITS_LABEL_SET,
     LABELS,
     LINKS,
     SAMPLES,
@@ -41,9 +42,17 @@ GROUP BY link_id HAVING sum(clicks) >= ?
 """
 
 _LABELLED = f"""
-CREATE TEMPORARY TABLE labelled AS
-    SELECT generation, link_id, labels, {{sign}} AS sign
+CREATE OR REPLACE TEMPORARY TABLE labelled AS
+    SELECT generation, link_id, version, labels, {{sign}} AS sign
     FROM mirrored_links SEMI JOIN {{links}} USING (link_id) WHERE {IS_IN_A_GROUP}
+"""
+
+# A link that is being renamed can have two rows in the mirror for a moment.
+_COPY_GROUPED = f"""
+INSERT INTO grouped_clicks BY NAME FROM ({{clicks}}) JOIN (
+    SELECT generation, link_id, arg_max({ITS_LABEL_SET}, version) AS label_set
+    FROM labelled GROUP BY ALL
+) USING (link_id) ORDER BY label_set, link_id
 """
 
 
@@ -58,7 +67,10 @@ def roll_up(cursor: Cursor, length: int) -> bool:
     cursor.execute(_CLICKED.format(clicks))
     ceiling = _add_busy_links(cursor, after)
     LINKS.add(cursor, links_of(f"{clicks} AND link_id IN (FROM busy_links)"))
-    _count_for_all_links(cursor, clicks, "clicked", sign=1)
+    _count_details_of_all(cursor, clicks, sign=1)
+    if _find_labels(cursor, "clicked", sign=1):
+        LABELS.add(cursor, labels_of(clicks, "labelled"))
+        cursor.execute(_COPY_GROUPED.format(clicks=clicks))
     if cursor.execute("FROM detailed_links LIMIT 1").fetchall():
         _count_own_details(cursor, f"{clicks} AND link_id IN (FROM detailed_links)")
     _add_detailed_links(cursor, last)
@@ -81,33 +93,42 @@ def forget_links(cursor: Cursor, links: str) -> None:
     last = rolled_up_to(cursor)
     _follow_mirror(cursor, last)
     clicks = f"FROM clicks WHERE arrival <= {last} AND link_id IN (FROM {links})"
-    _count_for_all_links(cursor, clicks, links, sign=-1)
+    _count_details_of_all(cursor, clicks, sign=-1)
+    if _find_labels(cursor, links, sign=-1):
+        LABELS.add(cursor, labels_of(clicks, "labelled"))
     for table in TABLES_BY_LINK:
         cursor.execute(f"DELETE FROM {table} WHERE link_id IN (FROM {links})")
 
 
 def forget_generations_before(cursor: Cursor, generation: int) -> None:
     """Delete the counts by the labels of the mirror's older generations."""
-    for table in (LABELS.by_hour, LABELS.by_day, "relabelled"):
+    for table in (LABELS.by_hour, LABELS.by_day, "grouped_clicks", "relabelled"):
         cursor.execute(f"DELETE FROM {table} WHERE generation < ?", [generation])
 
 
 def _follow_mirror(cursor: Cursor, last: int) -> None:
-    """Move the counts of relabelled links to their present labels."""
-    if cursor.execute("FROM relabelled LIMIT 1").fetchall():
-        LABELS.add(cursor, labels_of(f"FROM clicks WHERE arrival <= {last}", "relabelled"))
-        cursor.execute("DELETE FROM relabelled")
+    """Move the counts and the copied clicks of relabelled links to their present labels."""
+    if not cursor.execute("FROM relabelled LIMIT 1").fetchall():
+        return
+    clicks = f"FROM clicks WHERE arrival <= {last}"
+    LABELS.add(cursor, labels_of(clicks, "relabelled"))
+    cursor.execute("DELETE FROM grouped_clicks WHERE link_id IN (SELECT link_id FROM relabelled)")
+    if _find_labels(cursor, "relabelled", sign=1):
+        cursor.execute(_COPY_GROUPED.format(clicks=clicks))
+    cursor.execute("DELETE FROM relabelled")
 
 
-def _count_for_all_links(cursor: Cursor, clicks: str, links: str, sign: int) -> None:
-    """Add or subtract clicks where they count together with other links' clicks."""
+def _find_labels(cursor: Cursor, links: str, sign: int) -> bool:
+    """Fill `labelled` with those of a table's links that are in a group. Return whether any is."""
+    return bool(cursor.execute(_LABELLED.format(links=links, sign=sign)).fetchall()[0][0])
+
+
+def _count_details_of_all(cursor: Cursor, clicks: str, sign: int) -> None:
     DETAILS.add(
         cursor,
         f"SELECT {ALL_LINKS} AS link_id, * REPLACE ({sign} * clicks AS clicks) "
         f"FROM ({details_of(clicks, 'hour,')})",
     )
-    if cursor.execute(_LABELLED.format(links=links, sign=sign)).fetchall()[0][0]:
-        LABELS.add(cursor, labels_of(clicks, "labelled"))
 
 
 def _count_own_details(cursor: Cursor, clicks: str) -> None:

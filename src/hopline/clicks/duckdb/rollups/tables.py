@@ -10,8 +10,10 @@ The other tables are:
 
 - `rollup_steps`: a row for each step, with its last arrival number and the hours that it touched.
   Its `ceiling` is the most clicks that any link outside `busy_links` had in that step.
-- `relabelled`: the mirror's changes that `labels` does not show yet. A link has a row with the
-  sign -1 for the labels that it lost, and one with the sign 1 for those that it got.
+- `grouped_clicks`: a copy of the clicks that `labels` counts, in which each step is ordered by set
+  of labels. A group's clicks lie together there, however its links are scattered over the ids.
+- `relabelled`: the mirror's changes that `labels` and `grouped_clicks` do not show yet. A link has
+  a row with the sign -1 for the labels that it lost, and one with the sign 1 for those that it got.
 - `large_sample` and `small_sample`: people's clicks by a fixed share of all visitor ids.
 """
 
@@ -32,6 +34,8 @@ ALL_LINKS = 0
 
 # SQL for whether a set of labels is one that the rollup `labels` counts.
 IS_IN_A_GROUP = f"""({" OR ".join(f"contains(labels, '{kind}')" for kind in GROUP_LABELS)})"""
+# SQL for the number that stands for a set of labels in `grouped_clicks`.
+ITS_LABEL_SET = "md5_number_lower(labels)"
 
 # Visitor ids are random, so their lowest bits deal them evenly into this many buckets.
 BUCKETS = 1 << 16
@@ -71,8 +75,15 @@ DETAILS = Rollup("details_by_hour", "details_by_day", "link_id, kind, id")
 LINKS = Rollup("links_by_hour", "links_by_day", "link_id")
 LABELS = Rollup("labels_by_hour", "labels_by_day", "generation, labels, is_bot")
 
-TABLES_BY_LINK = (*DETAILS[:2], *LINKS[:2], *SAMPLES, "busy_links", "detailed_links")
-TABLES_BY_TIME = (*DETAILS[:2], *LINKS[:2], *LABELS[:2], *SAMPLES)
+TABLES_BY_LINK = (
+    *DETAILS[:2],
+    *LINKS[:2],
+    *SAMPLES,
+    "grouped_clicks",
+    "busy_links",
+    "detailed_links",
+)
+TABLES_BY_TIME = (*DETAILS[:2], *LINKS[:2], *LABELS[:2], *SAMPLES, "grouped_clicks")
 # Only the builder writes these.
 ROLLUP_TABLES = (*TABLES_BY_LINK, *LABELS[:2], "rollup_steps")
 
