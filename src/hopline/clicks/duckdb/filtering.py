@@ -58,11 +58,21 @@ class FilteredQuery:
         if click_filter.rules:
             filters += f" AND rule IN ({', '.join(f'{each:d}' for each in click_filter.rules)})"
         self.scope, self.details = scope, filters
-        self._views = f"""
-            WITH filtered AS NOT MATERIALIZED (FROM {clicks} WHERE {scope}{filters}),
+        self._filtered = f"FROM {clicks} WHERE {scope}{filters}"
+
+    @property
+    def _views(self) -> str:
+        summaries = "false" if self.details else self.scope
+        return f"""
+            WITH filtered AS NOT MATERIALIZED ({self._filtered}),
             people AS NOT MATERIALIZED (FROM filtered WHERE agent_id <> {BOT}),
-            summarised AS NOT MATERIALIZED (FROM summaries WHERE {"false" if filters else scope})
+            summarised AS NOT MATERIALIZED (FROM summaries WHERE {summaries})
         """
+
+    def select_once(self) -> None:
+        """Save the filter's clicks, so that later queries need not search for them again."""
+        self.save("selected", "FROM filtered")
+        self._filtered, self._names = "FROM selected", {}
 
     def rows(self, query: str) -> list[Any]:
         return self.cursor.execute(self._views + query, self._names).fetchall()

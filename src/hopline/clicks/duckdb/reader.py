@@ -12,7 +12,7 @@ from hopline.clicks.duckdb.filtering import FilteredQuery
 from hopline.clicks.duckdb.names import NAME_JOINS, TABLE_OF
 from hopline.clicks.duckdb.results import DuckDbResults
 from hopline.clicks.duckdb.rollups.coverage import Coverage
-from hopline.clicks.duckdb.rollups.tables import step_of
+from hopline.clicks.duckdb.rollups.tables import rolled_up_to, step_of
 from hopline.clicks.duckdb.rollups.top_links import top_links
 from hopline.clicks.duckdb.rollups.visitors import count_visitors
 from hopline.clicks.models.reports import (
@@ -68,6 +68,8 @@ class DuckDbClickReader:
         found: dict[str, dict[Any, int]] = defaultdict(dict)
         with self._file.transaction() as cursor:
             filtered = FilteredQuery(cursor, click_filter)
+            if is_one_link and _is_quiet(filtered):
+                filtered.select_once()
             coverage = Coverage(filtered)
             details = coverage.details(() if is_one_link else ("link_id",))
             filtered.save("counted", f"{details} UNION ALL {_SUMMARISED_DETAILS}")
@@ -144,6 +146,12 @@ class DuckDbClickReader:
 
 def _view(with_bots: bool) -> str:
     return "filtered" if with_bots else "people"
+
+
+def _is_quiet(filtered: FilteredQuery) -> bool:
+    """Return whether the filter's link has so few clicks that finding them is most of the work."""
+    is_busy = filtered.cursor.execute(f"FROM busy_links WHERE {filtered.links}").fetchall()
+    return not is_busy and rolled_up_to(filtered.cursor) > 0
 
 
 def _visits(filtered: FilteredQuery, of_agents: str) -> int:
