@@ -11,6 +11,10 @@ from hopline.clicks.models.reports import STEP, Dimension
 # other counts are 0 except in a step.
 COUNTS = ("weight", "all_bots", "without_details", "summarised_visitors")
 
+CLICKS_BY_LINK = """
+SELECT link_id, sum(clicks) AS of_link FROM filtered WHERE clicks > 0 GROUP BY link_id
+"""
+
 
 def grouped_clicks(part: str, with_visitors: bool = False, busy_link: str = "") -> str:
     """Return a query for the groups of the view `filtered`. `part` is a column.
@@ -54,11 +58,3 @@ def largest_groups(groups: str, top: int, is_one_link: bool) -> str:
     ORDER BY size DESC, number, name
     LIMIT {top:d} BY kind, if(kind IN ({unlimited}), number, 0)
     """
-
-
-def clicks_by_link(condition: str) -> str:
-    """Return a query for `link_id` and its clicks `of_link`, for links that meet a condition."""
-    return (
-        "SELECT link_id, sum(clicks) AS of_link FROM filtered "
-        f"WHERE clicks > 0 AND {condition} GROUP BY link_id"
-    )

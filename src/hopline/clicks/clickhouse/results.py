@@ -5,7 +5,7 @@ from typing import Any
 
 from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.filtering import IS_PERSON, FilteredQuery, step_of
-from hopline.clicks.clickhouse.groups import clicks_by_link
+from hopline.clicks.clickhouse.groups import CLICKS_BY_LINK
 from hopline.clicks.clickhouse.rollups.queries import RolledQuery, from_rollups
 from hopline.clicks.clickhouse.tables import CLICKS, CONVERSIONS, MIRRORED_LINKS
 from hopline.clicks.mirror.models import SPELLING_LABEL, SPELLING_SEPARATOR
@@ -20,7 +20,7 @@ _TAGGED = f"""(
 _TAGS = f"""
 SELECT min(spelling[2]) AS name, sum(of_link) AS size FROM (
     SELECT splitByString('\\x{ord(SPELLING_SEPARATOR):x}', arrayJoin(tags)) AS spelling, of_link
-    FROM {{tagged}} AS tagged JOIN ({{clicked}}) AS clicked USING (link_id)
+    FROM ({{clicked}}) AS clicked JOIN {{tagged}} AS tagged USING (link_id)
 )
 GROUP BY spelling[1] ORDER BY size DESC, name LIMIT {{top:d}}
 """
@@ -68,17 +68,16 @@ class ClickHouseResults:
 
     def tags(self, click_filter: ClickFilter, generation: int, top: int) -> dict[str, int]:
         tagged = _TAGGED.format(mirror=self._server.source(MIRRORED_LINKS), generation=generation)
-        is_tagged = f"link_id IN (SELECT link_id FROM {tagged})"
 
         def read(rolled: RolledQuery) -> Sequence[Sequence[Any]]:
-            clicked = rolled.clicks_by_link(is_tagged)
+            clicked = rolled.clicks_by_link()
             return rolled.rows(_TAGS.format(tagged=tagged, clicked=clicked, top=top))
 
         rows = None
         if click_filter.link_ids is None:
             rows = from_rollups(self._server, click_filter, 0, read)
         if rows is None:
-            query = _TAGS.format(tagged=tagged, clicked=clicks_by_link(is_tagged), top=top)
+            query = _TAGS.format(tagged=tagged, clicked=CLICKS_BY_LINK, top=top)
             rows = FilteredQuery(self._server, click_filter).rows(query)
         return {row[0]: row[1] for row in rows}
 

@@ -11,7 +11,7 @@ from hopline.clicks.clickhouse.filtering import (
     is_one_of,
     step_of,
 )
-from hopline.clicks.clickhouse.groups import COUNTS, clicks_by_link, grouped_clicks, largest_groups
+from hopline.clicks.clickhouse.groups import CLICKS_BY_LINK, COUNTS, grouped_clicks, largest_groups
 from hopline.clicks.clickhouse.rollups.plan import Plan, is_still_valid, plan_for
 from hopline.clicks.clickhouse.tables import (
     BREAKDOWN_ROLLUPS,
@@ -98,9 +98,9 @@ class RolledQuery:
             )""")
         return int(bots)
 
-    def clicks_by_link(self, condition: str) -> str:
+    def clicks_by_link(self) -> str:
         """Return a query for `link_id` and `of_link`. A link may have several rows to add up."""
-        return f"{clicks_by_link(condition)} UNION ALL {self._rolled_links(condition)}"
+        return f"{CLICKS_BY_LINK} UNION ALL {self._rolled_links('1')}"
 
     def trends(self, grain: int) -> Sequence[Sequence[Any]]:
         """Return rows of a link, a second and clicks, in steps of a multiple of `STEP`."""
