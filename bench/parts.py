@@ -1,6 +1,5 @@
 """The scenario that measures each part of a cluster. `bench.capacity` plans with its figures."""
 
-import random
 from contextlib import contextmanager
 
 import psutil
@@ -11,7 +10,7 @@ from bench.measure import expect
 from bench.samples import USER_AGENTS
 from bench.servers import Hopline, wait_until
 from bench.traffic import Traffic, memory_hits
-from hopline.links.store.links import LinkStore
+from hopline.clicks.clickhouse.tables import CLICKS
 from tests.support import engines, redis
 from tests.support.clickhouse import clickhouse_server
 from tests.support.kafka import kafka
@@ -34,11 +33,10 @@ def parts(bench):
         report.figure("PostgreSQL's disk for a link", size / bench.links, " bytes")
         _check_simulation(bench, serve, cache)
         _reads(bench, serve, primary, cache)
-        _totals(bench, primary, url)
         with kafka() as broker, clickhouse_server() as store, store.database() as store_url:
             urls = {"HOPLINE_KAFKA_SERVERS": broker.bootstrap, "HOPLINE_CLICKHOUSE_URL": store_url}
             with serve(**urls) as server:
-                _clicks(bench, server, broker, store)
+                _clicks(bench, server, broker, store, store_url)
 
 
 def _check_simulation(bench, serve, cache):
@@ -63,14 +61,17 @@ def _check_simulation(bench, serve, cache):
 def _reads(bench, serve, primary, cache):
     """Measure a cache miss that PostgreSQL answers, and one that Redis answers.
 
-    The worker is paused, so that no totals are written meanwhile.
+    The worker is paused, so that its jobs do not use the database meanwhile.
     """
 
     def measure(server, tier, engine):
-        spenders = {f"an edge, a redirect from {tier}": server.edge(), f"{tier}, a read": engine}
+        meters = {
+            f"an edge, a redirect from {tier}": _meter(server.edge()),
+            f"{tier}, a read": _meter(engine),
+        }
         server.admin().suspend()
         try:
-            with _spending(bench, spenders) as done:
+            with _spending(bench, meters) as done:
                 done += [bench.visit(server, bench.links, "uniform").answered]
         finally:
             server.admin().resume()
@@ -84,34 +85,34 @@ def _reads(bench, serve, primary, cache):
     expect(server.event("stopped")["primary_loads"] < 1000, "links did not come from Redis")
 
 
-def _totals(bench, primary, url):
-    link_ids = sorted(random.Random(5).sample(range(1, bench.links), bench.links // 5))
-    with (
-        engines.database_at(url) as database,
-        _spending(bench, {"PostgreSQL, a link's new total": _process_of(primary)}) as done,
-    ):
-        for total in range(10**9, 10**9 + 10):
-            LinkStore(database).set_clicks([(total, link_id) for link_id in link_ids])
-            done += [len(link_ids)]
+def _clicks(bench, server, broker, store, store_url):
+    """Measure storing clicks, until they are in totals and rollups and their parts are merged."""
 
-
-def _clicks(bench, server, broker, store):
     def await_stored(count):
-        wait_until(lambda: server.stored_clicks() >= count, "the clicks to be stored")
-        server.settle()
+        # A report would cost the engine more than this count, which reads no rows.
+        query = f"SELECT count() FROM {store_url.rpartition('/')[2]}.{CLICKS}"
+        wait_until(lambda: int(store.run(query)) >= count, "the clicks to be stored")
+        server.rest()
+        wait_until(lambda: not store.run("SELECT 1 FROM system.merges"), "the merges to end")
 
     link_ids, count = range(1, bench.links), CLICKS_OF_A_LINK * bench.links
     server.spool(month_of_clicks(10 * BATCH, link_ids))
     await_stored(10 * BATCH)
-    spenders = {"Kafka, a click": _process_of(broker), "ClickHouse, a click": _process_of(store)}
-    with _spending(bench, spenders | {"a worker, a click": server.admin()}) as done:
+    meters = {
+        "Kafka, a click": _meter(_process_of(broker)),
+        "ClickHouse's engine, a click": store.engine_seconds,
+        "the same with the tests' HTTP front": _meter(_process_of(store)),
+        "a worker, a click": _meter(server.admin()),
+    }
+    with _spending(bench, meters) as done:
         server.spool(month_of_clicks(count, link_ids, span=60))
         await_stored(10 * BATCH + count)
         done += [count]
+    expect(server.stored_clicks() == 10 * BATCH + count, "clicks were lost or doubled")
     sample = next(month_of_clicks(PLANNED_BATCH, link_ids, span=1))
     report.figure("a click in a broker", len(sample.encode()) / PLANNED_BATCH, " bytes")
     codes = bench.stock.codes(bench.links)
-    with _spending(bench, {"an admin, a click from a CDN's log": server.admin()}) as done:
+    with _spending(bench, {"an admin, a click from a CDN's log": _meter(server.admin())}) as done:
         for batch in month_of_clicks(5 * BATCH, range(1000), span=60):
             done += [_import(server, batch, codes, start) for start in range(0, BATCH, 5000)]
 
@@ -126,23 +127,28 @@ def _import(server, batch, codes, start):
 
 
 @contextmanager
-def _spending(bench, processes):
-    """Print each process's cost for a unit of the work done in the `with` block.
+def _spending(bench, meters):
+    """Print each part's cost for a unit of the work done in the `with` block.
 
-    The block adds its counts of units to the yielded list. A process's children count with it.
+    A meter returns a part's CPU seconds. The block adds its counts of units to the yielded list.
     """
     n, done = bench.yardstick.n(), []
-    before = list(map(_family_seconds, processes.values()))
+    before = [meter() for meter in meters.values()]
     yield done
-    after = list(map(_family_seconds, processes.values()))
+    after = [meter() for meter in meters.values()]
     n = (n + bench.yardstick.n()) / 2
-    for name, began, ended in zip(processes, before, after, strict=True):
+    for name, began, ended in zip(meters, before, after, strict=True):
         report.figure(name, (ended - began) / sum(done) / n, " N", digits=3)
 
 
-def _family_seconds(process):
-    family = [process, *process.children(recursive=True)]
-    return sum(sum(member.cpu_times()[:4]) for member in family)
+def _meter(process):
+    """Return a function that gives the CPU seconds of a process and its children."""
+
+    def seconds():
+        family = [process, *process.children(recursive=True)]
+        return sum(sum(member.cpu_times()[:4]) for member in family)
+
+    return seconds
 
 
 def _process_of(server):

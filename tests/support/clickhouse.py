@@ -43,10 +43,16 @@ class ClickHouseServer(Server):
         for database in cluster.databases:
             self.run(f"DROP DATABASE IF EXISTS {database} SYNC")
 
+    def engine_seconds(self):
+        """Return the CPU time that the engine has used, background merges included."""
+        return float(httpx.get(self._url, timeout=PATIENCE, trust_env=False, verify=False).text)
+
     def run(self, statement):
+        """Run a statement, and return its answer as text."""
         options = {"timeout": PATIENCE, "trust_env": False, "verify": False}
         response = httpx.post(self._url, content=statement, **options)
         assert response.is_success, response.text
+        return response.text
 
     def is_ready(self):
         try:
@@ -84,7 +90,8 @@ class DatabaseCluster:
             f"ALTER TABLE default.clusters DELETE WHERE cluster = '{self.name}' "
             "SETTINGS mutations_sync = 1"
         )
-        self._server.run(f"INSERT INTO default.clusters VALUES {str(rows)[1:-1]}")
+        if rows:
+            self._server.run(f"INSERT INTO default.clusters VALUES {str(rows)[1:-1]}")
 
     @contextmanager
     def down(self, replica):

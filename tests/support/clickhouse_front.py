@@ -12,7 +12,8 @@ import io
 import re
 import sys
 import tempfile
-from contextlib import closing, suppress
+import time
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
@@ -50,7 +51,12 @@ class Front(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # a client that was killed
             super().handle()
 
+    def do_GET(self):
+        """Answer with the CPU seconds that the engine has used, without those of this front."""
+        self._send(200, b"%f" % (time.process_time() - sum(self.server.own_seconds)))
+
     def do_POST(self):
+        began, self._engine_seconds = time.thread_time(), 0
         options = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
         body = self._body()
         try:
@@ -59,6 +65,19 @@ class Front(BaseHTTPRequestHandler):
                 status, answer = 200, self._answer(engine, options, body)
         except RuntimeError as error:
             status, answer = 500, str(error).encode()
+        self._send(status, answer)
+        self.server.own_seconds.append(time.thread_time() - began - self._engine_seconds)
+
+    @contextmanager
+    def _as_engine(self):
+        """Count this thread's time as the engine's, for work that a real server does too."""
+        began = time.thread_time()
+        try:
+            yield
+        finally:
+            self._engine_seconds += time.thread_time() - began
+
+    def _send(self, status, answer):
         self.send_response(status)
         if status != 200 and (code := re.search(rb"Code: (\d+)", answer)):
             self.send_header("X-ClickHouse-Exception-Code", code[1].decode())
@@ -76,7 +95,7 @@ class Front(BaseHTTPRequestHandler):
             body = b"".join(iter(self._chunk, b""))
         if self.headers["Content-Encoding"] != "lz4":
             return body
-        with lz4.frame.open(io.BytesIO(body)) as frames:
+        with self._as_engine(), lz4.frame.open(io.BytesIO(body)) as frames:
             return frames.read()
 
     def _chunk(self):
@@ -93,11 +112,11 @@ class Front(BaseHTTPRequestHandler):
         apply_options(engine, options)
         if rows is not None:
             engine.query(f"CREATE TEMPORARY TABLE given ({options['given_structure']})")
-            insert(engine, "INSERT INTO given", options["given_format"], rows)
+            self._insert(engine, "INSERT INTO given", options["given_format"], rows)
         if "query" in options:
             body = options["query"].encode() + b"\n" + body
         if found := INSERT_WITH_DATA.fullmatch(body):
-            insert(engine, found[1].decode(), found[2].decode(), found[3])
+            self._insert(engine, found[1].decode(), found[2].decode(), found[3])
             return b""
         query = body.decode().replace("system.clusters", "default.clusters")
         query = OVER_DATABASES.sub(r"Merge(REGEXP('^\1_'), '^\2$')", query)
@@ -107,7 +126,16 @@ class Front(BaseHTTPRequestHandler):
             for name, value in options.items()
             if name.startswith("param_")
         }
-        return engine.query(query, form[1] if form else "TSV", params=parameters).bytes()
+        with self._as_engine():
+            return engine.query(query, form[1] if form else "TSV", params=parameters).bytes()
+
+    def _insert(self, engine, statement, form, rows):
+        """Run an INSERT with its data, which is handed to chdb in a temporary file."""
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(rows)
+            file.flush()
+            with self._as_engine():
+                engine.query(f"{statement} FROM INFILE '{file.name}' FORMAT {form}")
 
 
 def form_fields(body, boundary):
@@ -129,14 +157,6 @@ def apply_options(engine, options):
     engine.query(f"SET {', '.join(settings)}")
 
 
-def insert(engine, statement, form, rows):
-    """Run an INSERT with its data, which is handed to chdb in a temporary file."""
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(rows)
-        file.flush()
-        engine.query(f"{statement} FROM INFILE '{file.name}' FORMAT {form}")
-
-
 def serve(folder, port):
     config = Path(f"{folder}.xml")
     config.write_text(CONFIG.format(port=port))
@@ -147,7 +167,7 @@ def serve(folder, port):
         ThreadingHTTPServer(("127.0.0.1", int(port)), Front) as front,
     ):
         engine.query(CREATE_CLUSTERS)
-        front.folder = folder
+        front.folder, front.own_seconds = folder, []
         front.serve_forever()
 
 
