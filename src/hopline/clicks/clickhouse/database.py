@@ -118,8 +118,11 @@ class ClickHouse(ABC):
         """Insert rows whose text is dictionary-encoded, which is far cheaper than `insert`."""
         names = [key.split()[0] for key in columns]
         block = compression.get_compressor("lz4").compress_block(native_block(columns))
+        # Looking for repeats within the block would take three quarters of the insert's time, and
+        # `FINAL` and the first merge drop them anyway.
+        settings = {"optimize_on_insert": 0}
         with self.connected(table) as client:
-            client.raw_insert(table, names, bytes(block), fmt="Native", compression="lz4")
+            client.raw_insert(table, names, bytes(block), settings, "Native", compression="lz4")
 
     def partitions(self, table: str, condition: str) -> list[int]:
         """Return the ids of the partitions in which some row meets an SQL condition."""
