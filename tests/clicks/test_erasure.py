@@ -31,7 +31,9 @@ from hopline.core.errors import UnavailableError
 from tests.clicks.stores import BOT, conversion, copied, referred_by, summarise_all
 from tests.support.clicks import NOON, batch, click
 
-on_both = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
+on_each_store = pytest.mark.parametrize(
+    "engine", ["duckdb", "clickhouse", "sharded", "distributed"]
+)
 PROGRESS = MirrorProgress(1, FeedPosition(9, NOON))
 ERASED, KEPT = 1, 2
 
@@ -85,7 +87,7 @@ def history(store, mirror_store, enriched):
     mirror_store.save(PROGRESS, links, [ERASED])
 
 
-@on_both
+@on_each_store
 def test_a_sweep_removes_one_link_and_changes_no_answer(
     history, store, eraser, report, traces, enriched
 ):
@@ -103,7 +105,7 @@ def test_a_sweep_removes_one_link_and_changes_no_answer(
     )
 
 
-@on_both
+@on_each_store
 @pytest.mark.parametrize("has_many_erased", [False, True])
 def test_late_clicks_of_an_erased_link_are_not_stored(
     history, store, eraser, report, traces, enriched, monkeypatch, has_many_erased
@@ -121,7 +123,7 @@ def test_late_clicks_of_an_erased_link_are_not_stored(
     assert (copied(store), report().counts.clicks, traces()) == ([(65, KEPT)], 65, set())
 
 
-@on_both
+@on_each_store
 @pytest.mark.parametrize("has_new_code", [False, True])
 def test_an_older_row_or_progress_never_replaces_a_newer(
     store, mirror_store, reader, enriched, has_new_code
@@ -139,7 +141,7 @@ def test_an_older_row_or_progress_never_replaces_a_newer(
     assert (counts, mirror_store.progress()) == ([0, 1], newer)
 
 
-@on_both
+@on_each_store
 def test_long_lists_of_labelled_and_erased_links_select_alike(
     store, mirror_store, reader, enriched
 ):

@@ -19,7 +19,9 @@ from hopline.core.errors import InvalidError
 from tests.clicks.stores import BOT, copied, summarise_all
 from tests.support.clicks import NOON, click
 
-on_both = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
+on_each_store = pytest.mark.parametrize(
+    "engine", ["duckdb", "clickhouse", "sharded", "distributed"]
+)
 RELEASED = Path(__file__).parents[1] / "release/0.1.0/clickhouse.json"
 
 
@@ -42,7 +44,8 @@ def follow(reader):
     return follow
 
 
-@on_both
+# Clicks on different shards have no order among them.
+@pytest.mark.parametrize("engine", ["duckdb", "clickhouse", "distributed"])
 def test_late_imported_and_identical_clicks_each_come_once(store, enriched, follow):
     nothing, start = follow()
     first = enriched(*[click(5)] * 4, click(5, agent=BOT))
@@ -60,7 +63,7 @@ def test_late_imported_and_identical_clicks_each_come_once(store, enriched, foll
     assert list(follow(limit=1, link_ids=[3])[0].values()) == [3, 3]
 
 
-@on_both
+@on_each_store
 def test_a_click_after_the_head_waits_for_the_next_page(store, reader, enriched, follow):
     head = reader.feed.head()
     store.add([enriched(click(7))])
@@ -70,7 +73,7 @@ def test_a_click_after_the_head_waits_for_the_next_page(store, reader, enriched,
     assert list(follow(page.cursor)[0].values()) == [7]
 
 
-@on_both
+@on_each_store
 def test_a_cursor_outlasts_compaction_and_an_erasure(
     store, reader, mirror_store, eraser, enriched, follow
 ):
@@ -86,7 +89,7 @@ def test_a_cursor_outlasts_compaction_and_an_erasure(
     assert list(follow(end)[0].values()) == [9]
 
 
-@on_both
+@on_each_store
 def test_only_a_cursor_whose_clicks_were_summarised_is_refused(store, enriched, follow):
     _, behind = follow()
     for _ in range(2):
@@ -100,7 +103,7 @@ def test_only_a_cursor_whose_clicks_were_summarised_is_refused(store, enriched, 
     assert list(follow(refusal.value.resume)[0].values()) == [2, 2]
 
 
-@on_both
+@on_each_store
 def test_a_made_up_cursor_is_refused(follow):
     for text in ("12-3", "é", "a", encode_cursor([2**63] * 3)):
         with pytest.raises(InvalidError):

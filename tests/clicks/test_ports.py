@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from uuid import UUID
 
 import pytest
 
@@ -13,7 +14,7 @@ from hopline.core.errors import UnavailableError
 from tests.clicks.stores import BOT, copied, referred_by, summarise_all
 from tests.support.clicks import NOON, click
 
-pytestmark = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
+pytestmark = pytest.mark.parametrize("engine", ["duckdb", "clickhouse", "sharded", "distributed"])
 
 
 def test_bots_are_counted_apart_and_a_visitor_once(store, report, enriched):
@@ -78,8 +79,10 @@ def test_totals_that_could_not_be_copied_are_offered_again_after_a_restart(
 
 
 def test_clicks_stored_during_a_copy_are_in_the_next(store, enriched):
-    store.add([enriched(click())])
-    store.copy_totals(lambda totals: store.add([enriched(click())]))
+    # These ids reach one shard. Another shard's clicks could still be in the same copy.
+    first, second = (replace(enriched(click()), id=UUID(int=number)) for number in (0, 1))
+    store.add([first])
+    store.copy_totals(lambda totals: store.add([second]))
     assert copied(store) == [(2, 1)]
 
 
@@ -101,7 +104,7 @@ def test_a_report_is_of_one_moment_while_clicks_are_added_moved_and_summarised(
     engine, store, report, enriched
 ):
     done = threading.Event()
-    rounds = 8 if engine == "clickhouse" else 30  # a round there takes far longer
+    rounds = 30 if engine == "duckdb" else 8  # a round on ClickHouse takes far longer
     today = NOON + 5 * DAY  # its three days are in one of ClickHouse's partitions
 
     def repeat(work):

@@ -13,7 +13,7 @@ from hopline.core.clock import DAY, HOUR
 from tests.clicks.stores import BOT, conversion, referred_by, summarise_all
 from tests.support.clicks import NOON, click
 
-pytestmark = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
+pytestmark = pytest.mark.parametrize("engine", ["duckdb", "clickhouse", "sharded", "distributed"])
 
 
 @pytest.fixture

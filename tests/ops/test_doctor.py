@@ -1,4 +1,4 @@
-"""What `hopline doctor` says about signing in and about the search index."""
+"""What `hopline doctor` says about signing in, the search index and ClickHouse's shards."""
 
 import json
 import threading
@@ -95,3 +95,14 @@ def test_a_search_index_that_is_behind_or_impossible_gets_a_warning(findings, sq
     monkeypatch.setattr(SqliteIndex, "obstacle", lambda *_: "it lacks FTS5")
     warning = "a search reads every link, because it lacks FTS5"
     assert findings("search index") == [(Verdict.WARNING, warning)]
+
+
+def test_each_shard_of_clickhouse_is_reported_and_one_that_is_down_fails(findings, clickhouse):
+    with clickhouse.cluster(shards=2) as cluster:
+        settings = {"clickhouse_url": cluster.url(), "clickhouse_cluster": cluster.name}
+        assert [verdict for verdict, _ in findings("click store", **settings)] == [Verdict.OK] * 3
+        with cluster.down("shard2"):
+            first, second, _ = findings("click store", **settings)
+    assert first == (Verdict.OK, f"shard 1: {cluster.url()} has 0 rows of clicks")
+    assert second[0] is Verdict.FAILED
+    assert second[1].startswith(f"shard 2: {cluster.url('shard2')} fails")

@@ -44,8 +44,17 @@ def counts(clicks):
     return clicks.storage.reader.report(ClickFilter(), top=1).counts
 
 
-def test_reports_totals_and_imports_outlast_a_killed_copy(old, clock, clicks_in, clickhouse_url):
-    chance, target = random.Random(1), {"clickhouse_url": clickhouse_url}
+@pytest.fixture(params=["clickhouse", "sharded"])
+def target(request, clickhouse):
+    if request.param == "clickhouse":
+        yield {"clickhouse_url": request.getfixturevalue("clickhouse_url")}
+        return
+    with clickhouse.cluster(shards=3) as cluster:
+        yield {"clickhouse_url": cluster.url(), "clickhouse_cluster": cluster.name}
+
+
+def test_reports_totals_and_imports_outlast_a_killed_copy(old, clock, clicks_in, target):
+    chance = random.Random(1)
     imported, marks = random_batch(chance), range(-150, 150)
     with clicks_in() as clicks:
         clicks.storage.store.add([random_batch(chance)])
@@ -68,35 +77,33 @@ def test_reports_totals_and_imports_outlast_a_killed_copy(old, clock, clicks_in,
         assert sorted(set(copied(clicks.storage.store))) == sorted(totals)
 
 
-def test_a_summary_that_replaces_copied_clicks_leaves_their_total(
-    old, clock, clicks_in, clickhouse_url
-):
+def test_a_summary_that_replaces_copied_clicks_leaves_their_total(old, clock, clicks_in, target):
     with clicks_in() as clicks:
         clicks.storage.store.add([clicks.import_enricher.enrich(batch(click(), click()))])
-    copy(old, clock, clickhouse_url=clickhouse_url)
+    copy(old, clock, **target)
     with clicks_in() as clicks:
         summarise_all(clicks.storage.store, before=NOON + DAY)
-    assert copy(old, clock, clickhouse_url=clickhouse_url)["clicks"].startswith("equal")
-    with clicks_in(clickhouse_url=clickhouse_url) as clicks:
+    assert copy(old, clock, **target)["clicks"].startswith("equal")
+    with clicks_in(**target) as clicks:
         assert copied(clicks.storage.store) == [(2, 1)]
 
 
 def test_a_copy_refuses_earlier_cursors_and_brings_its_clicks_into_the_feed(
-    old, clock, clicks_in, clickhouse_url
+    old, clock, clicks_in, target
 ):
     def read(clicks, cursor=None):
         feed = clicks.storage.reader.feed
         return feed.read(ClickFilter(), cursor, feed.head(), 10)
 
-    with clicks_in() as source, clicks_in(clickhouse_url=clickhouse_url) as target:
+    with clicks_in() as source, clicks_in(**target) as new:
         source.storage.store.add([source.import_enricher.enrich(batch(click(), click()))])
-        cursors = read(source).cursor, read(target).cursor
-    copy(old, clock, clickhouse_url=clickhouse_url)
-    with clicks_in(clickhouse_url=clickhouse_url) as target:
+        cursors = read(source).cursor, read(new).cursor
+    copy(old, clock, **target)
+    with clicks_in(**target) as new:
         for cursor in cursors:
             with pytest.raises(StaleCursorError):
-                read(target, cursor)
-        assert len(set(read(target).ids)) == 2
+                read(new, cursor)
+        assert len(set(read(new).ids)) == 2
 
 
 def test_a_changed_detail_is_mended_but_no_click_is_taken_away(

@@ -81,6 +81,9 @@ class ClickHouse(ABC):
         """Return the shard for each thing, given its microsecond and a key. It never changes."""
         return [self] * len(times)
 
+    def refresh(self) -> None:  # noqa: B027 - only a cluster can change
+        """Make the next call of `shards` read the cluster's definition again."""
+
     def await_replicas(self, table: str) -> None:  # noqa: B027 - only a cluster has replicas
         """Wait until every replica that answers has all rows of one of the mirror's tables."""
 

@@ -122,8 +122,10 @@ class ClickHouseFeed:
         return _SEPARATOR.join(feed.cursor_at(end) for feed, end in self._feeds(head))
 
     def read(self, click_filter: ClickFilter, after: str | None, head: int, limit: int) -> FeedPage:
-        feeds = self._feeds(head)
         cursors = after.split(_SEPARATOR) if after else []
+        if len(cursors) > len(self._server.shards()):
+            self._server.refresh()  # another process may have seen a new shard first
+        feeds = self._feeds(head)
         if len(cursors) > len(feeds) or not all(cursors):
             raise StaleCursorError.of_another_history()
         if click_filter.labels:
@@ -139,8 +141,8 @@ class ClickHouseFeed:
             except StaleCursorError as error:
                 if error.resume is None:
                     raise
-                given[index] = error.resume
-                raise StaleCursorError.past_retention(_SEPARATOR.join(given)) from None
+                resumed = (each.resumed(own) for (each, _), own in zip(feeds, given, strict=False))
+                raise StaleCursorError.past_retention(_SEPARATOR.join(resumed)) from None
             if len(page.clicks) > room:
                 has_more = True
                 break
@@ -190,6 +192,16 @@ class _ShardFeed:
             place = _Place(head)
         state = given._replace(delivery=self._state(place.number).delivery)
         return FeedPage(clicks, ids, encode_cursor((*state, *place)), has_more)
+
+    def resumed(self, cursor: str) -> str:
+        """Return a cursor that accepts the loss of the clicks that retention has removed."""
+        try:
+            self._check(*self._parse(cursor))
+        except StaleCursorError as error:
+            if error.resume is None:
+                raise
+            return error.resume
+        return cursor
 
     def _queries(self, place: _Place, head: int) -> Iterator[str]:
         """Yield queries that together list the clicks after a place, up to the sum `head`."""

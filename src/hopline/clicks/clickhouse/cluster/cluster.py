@@ -59,7 +59,7 @@ class Cluster(ClickHouse):
 
     def open(self) -> None:
         with self._refreshing:
-            self._refresh()
+            self._read_shards()
 
     def close(self) -> None:
         for server in (*self._entries, *self._shards):
@@ -76,7 +76,7 @@ class Cluster(ClickHouse):
     def shards(self) -> Sequence[Shard]:
         with self._refreshing, as_outage():
             if time.monotonic() >= self._refresh_at:
-                self._refresh()
+                self._read_shards()
             return self._shards
 
     def on_each_shard(self, work: Callable[[ClickHouse], T]) -> list[T]:
@@ -86,9 +86,12 @@ class Cluster(ClickHouse):
         indexes = self._placement.indexes(shards := self.shards(), times, keys)
         if max(indexes, default=0) >= len(shards):
             # Another process has just seen a new shard.
-            self._refresh_at = 0
+            self.refresh()
             shards = self.shards()
         return [shards[index] for index in indexes]
+
+    def refresh(self) -> None:
+        self._refresh_at = 0
 
     def await_replicas(self, table: str) -> None:
         self.shards()[0].await_replicas(table)
@@ -102,7 +105,7 @@ class Cluster(ClickHouse):
                 return read_members(server, self._name, self._url)
         return read_members(last, self._name, self._url)
 
-    def _refresh(self) -> None:
+    def _read_shards(self) -> None:
         members = self.members()
         if members != [shard.members for shard in self._shards]:
             self._replace_shards(members)

@@ -39,6 +39,7 @@ REST_AFTER_FAILURE = 30
 _MIRROR_TABLES = (MIRRORED_LINKS, ERASED_LINKS, CONVERSIONS, MIRROR_PROGRESS)
 _TABLES = DEFINITIONS | CLUSTER_DEFINITIONS
 _TABLE_NAME = re.compile(rf"\b({'|'.join(_TABLES)})(?:{ALL_SHARDS})?\b")
+_SYNC = "SYSTEM SYNC REPLICA {table} LIGHTWEIGHT"
 _ENGINE = re.compile(r"ENGINE = (\w*MergeTree)(?:\((.*)\))?")
 
 # A report must fail rather than leave out a shard or read a replica that lags.
@@ -76,7 +77,7 @@ class Replica(SingleServer):
         try:
             with self.connected() as client:
                 for table in tables:
-                    sync = f"SYSTEM SYNC REPLICA {table} LIGHTWEIGHT"
+                    sync = _SYNC.format(table=table)
                     client.command(sync, settings={"receive_timeout": CATCH_UP_TIMEOUT})
         except UnavailableError:
             self.rests_until = time.monotonic() + REST_AFTER_FAILURE

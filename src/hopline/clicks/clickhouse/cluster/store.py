@@ -65,17 +65,19 @@ class ShardedClickStore:
 
     def copy_totals(self, receive: TotalsReceiver, most: int | None = None) -> bool:
         """Let the shards take turns to name the links that changed, and pass on their sums."""
-        passed = 0
+        self.add_up_totals()
+        passed: set[tuple[int, int]] = set()
 
         def receive_sums(changed: Sequence[tuple[int, int]]) -> None:
-            nonlocal passed
             totals = self.totals_of([link_id for _, link_id in changed])
-            receive([(totals[link_id], link_id) for link_id in sorted(totals)])
-            passed += len(changed)
+            page = [(totals[link_id], link_id) for link_id in sorted(totals)]
+            if page := [each for each in page if each not in passed]:
+                receive(page)
+                passed.update(page)
 
         shards, has_more = self._cluster.shards(), False
         for _ in shards:
-            if most is not None and (has_more or passed >= most):
+            if most is not None and (has_more or len(passed) >= most):
                 return True
             store = self._store(shards[self._copies_first % len(shards)])
             has_more = store.copy_totals(receive_sums, most)
