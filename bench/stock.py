@@ -103,7 +103,7 @@ class Stock:
         data = self.copy(self.folder / f"links-{start}", f"links-{size}")
         with Hopline(data) as server:
             codes, _ = create_in_batches(server, range(start, size), some_tagged)
-            server.settle()
+            server.rest()
         prune_feed(data)
         return (self.codes(start) if start else []) + codes
 
