@@ -96,6 +96,7 @@ nav:
       - background/compared-with-other-shorteners.md
       - background/architecture.md
       - background/glossary.md
+      - background/unknown-codes.md
       - background/security-and-privacy.md
       - background/performance.md
       - background/capacity.md

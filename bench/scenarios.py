@@ -37,6 +37,7 @@ from bench.restarts import restarts
 from bench.rush import rush
 from bench.samples import target
 from bench.scale import scale
+from bench.scans import scans
 from bench.servers import Server, bare_fastapi, cpu_seconds, megabytes
 from bench.soak import soak
 from bench.stock import CODE_LENGTH, Stock, create_in_batches
@@ -245,7 +246,7 @@ _REDIRECTS = (
     uncached,
     unknown,
 )
-_STRAIN = (overload, cluster, restarts)
+_STRAIN = (overload, cluster, scans, restarts)
 _MANAGEMENT = (edits, rush, creation, imports, campaigns, lists, teams, search, reports, floods)
 USUAL = [scenario.__name__ for scenario in (*_REDIRECTS, *_STRAIN, *_MANAGEMENT)]
 # These take long or need more servers, and run only by name.

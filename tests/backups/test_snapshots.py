@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from hopline.backups import snapshots
+from hopline.cache.bloom.jobs import IDLE_PAUSE
 from hopline.clicks.queue.spool import Spool
 from hopline.storage.data_folder import DataFolder
 from tests.backups.runs import back_up, make_links, restored, total_and_report
@@ -102,6 +103,16 @@ async def test_a_backup_has_no_address_salt_or_token(admin, api, spool_clicks, e
     content = gzip.decompress((await back_up(api, elsewhere)).read_bytes())
     address, token = click(address=ADDRESS)[2], DataFolder(tmp_path).read_token().encode()
     assert [each in content for each in (code_key, address, salt, token)] == [True] + [False] * 3
+
+
+async def test_a_backup_leaves_out_the_saved_filter(admin, api, elsewhere, tmp_path):
+    while admin.worker.filter_saver.save_filter() != IDLE_PAUSE:
+        pass
+    with closing(sqlite3.connect(tmp_path / "links.db")) as database:
+        [(state,)] = database.execute("SELECT content FROM filter_state")
+        [(piece,)] = database.execute("SELECT content FROM filter_pieces")
+    content = gzip.decompress((await back_up(api, elsewhere)).read_bytes())
+    assert (state in content, piece[:32] in content) == (False, False)
 
 
 async def test_accounts_and_their_keys_come_back(api, staff, elsewhere, clock):

@@ -1,10 +1,26 @@
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 
 from hopline.changefeed import follower
+from tests.support import redis
 from tests.support.caches import Edge
 from tests.support.waiting import PATIENCE
+
+
+@pytest.fixture(scope="package")
+def started():
+    with ExitStack() as stack:
+        yield {}, stack
+
+
+@pytest.fixture
+def server(request, started):
+    servers, stack = started
+    if (kind := getattr(request, "param", "single")) not in servers:
+        servers[kind] = stack.enter_context(getattr(redis, kind)())
+    servers[kind].flush()
+    return servers[kind]
 
 
 @pytest.fixture

@@ -30,21 +30,6 @@ on_every_kind = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture(scope="module")
-def started():
-    with ExitStack() as stack:
-        yield {}, stack
-
-
-@pytest.fixture
-def server(request, started):
-    servers, stack = started
-    if (kind := getattr(request, "param", "single")) not in servers:
-        servers[kind] = stack.enter_context(getattr(redis, kind)())
-    servers[kind].flush()
-    return servers[kind]
-
-
 @pytest.fixture
 def database(sqlite):
     return sqlite

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from hopline.auth.models import OPERATOR
-from hopline.cache import bloom as code_filter
 from hopline.cache import loaders
+from hopline.cache.bloom import models as code_filter
 from hopline.cache.memory import REFRESH_AFTER
 from hopline.cache.models import Miss
 from hopline.changefeed import follower
@@ -166,7 +166,7 @@ async def test_links_are_found_while_the_filter_is_being_built_and_after(unstart
 
 
 async def test_a_filter_that_fills_up_is_built_larger(unstarted, links, monkeypatch):
-    monkeypatch.setattr(code_filter, "MIN_CAPACITY", 10)
+    monkeypatch.setattr(code_filter, "PIECE_CAPACITY", 10)
     edge = unstarted
     await edge.start()
     await edge.filter_built()

@@ -67,5 +67,4 @@ async def test_walking_the_keys_meets_each_once(links, database):
     source, seen = RedirectSource(database), []
     while page := source.keys_after(seen[-1] if seen else None, 2):
         seen += page
-    assert sorted(seen) == sorted((0, code) for code in codes)
-    assert source.count_keys() == len(codes)
+    assert seen == sorted((0, code) for code in codes)

@@ -74,7 +74,7 @@ def test_a_change_is_applied_within_a_second_even_if_its_announcement_is_lost(
     monkeypatch.setattr(follower, "ChangeListener", lambda broadcast: deaf)
     monkeypatch.setattr("hopline.core.concurrency.SLOW_READ", DAY)
     changes, applied = [Change(0, 0, 0, "")], []
-    feed = SimpleNamespace(is_local=True, latest=lambda: changes[-1])
+    feed = SimpleNamespace(is_local=True, commit_mark=lambda: None, latest=lambda: changes[-1])
     feed.starting_at = lambda position, limit: changes[max(0, position) :]
 
     async def apply(news):

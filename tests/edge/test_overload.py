@@ -155,7 +155,7 @@ async def test_text_after_a_code_in_memory_is_ignored_while_the_feed_cannot_be_r
     await edge.create("warm/cold")
     await edge.caught_up()
     await soon(lambda: not links.may_hold((0, "warm/more")))
-    monkeypatch.setattr(links, "fetch", lambda key, waiter: waiter(Miss.UNAVAILABLE))
+    monkeypatch.setattr(links, "fetch", lambda key, waiter, _: waiter(Miss.UNAVAILABLE))
     paths = ["/warm/more", "/WARM", "/warm/cold", "/unknown"]
     assert [(await edge.visit(path)).status for path in paths] == [302, 302, 503, 503]
 

@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from functools import partial
 
+from hopline.cache.bloom.store import FilterStore
 from hopline.cache.memory import MemoryCache
 from hopline.cache.models import Miss
 from hopline.cache.service import DomainCache, LinkCache, Sources
@@ -66,11 +67,13 @@ class Edge:
         self.loads = Tap(source, "load_with_tombstones")
         self.walks = Tap(source, "keys_after")
         self.feed_reads = Tap(feed, "starting_at")
+        saved_filter = FilterStore(database)
+        self.piece_reads = Tap(saved_filter, "piece")
         store = DomainStore(database)
         self.domain_reads = Tap(store, "all")
         self.domains = DomainCache(store, "https://sho.rt")
         self.cache = LinkCache(
-            Sources(source, feed, HotStore(database), **others),
+            Sources(source, feed, HotStore(database), saved_filter, **others),
             [self.domains.reload],
             partial(memory_type, budget),
             clock,
@@ -83,7 +86,7 @@ class Edge:
 
     async def stop(self):
         self.task.cancel()
-        for tap in (self.loads, self.walks, self.feed_reads):
+        for tap in (self.loads, self.walks, self.feed_reads, self.piece_reads):
             tap.release()
         with suppress(asyncio.CancelledError):
             await self.task
@@ -106,7 +109,7 @@ class Edge:
         if redirect := self.cache.get((0, code), self._clock()):
             settle(redirect)
         else:
-            self.cache.fetch((0, code), settle)
+            self.cache.fetch((0, code), settle, self.cache.may_hold((0, code)))
         return future
 
     async def filter_built(self):

@@ -26,6 +26,7 @@ from hopline.backups.models import CLICKS, LINKS, Contents, refuse_servers
 from hopline.backups.store import (
     checkpoint,
     count_links_and_users,
+    drop_saved_filter,
     drop_short_lived_secrets,
     links_snapshot,
 )
@@ -142,6 +143,7 @@ class FolderSnapshots:
                 pass
             clicks.store.copy_totals(LinkStore(database).set_clicks)
             drop_short_lived_secrets(database)
+            drop_saved_filter(database)
             links, users = count_links_and_users(database)
             click_count = _snapshots_of(clicks).seal()
             checkpoint(database)

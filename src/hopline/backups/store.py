@@ -52,6 +52,14 @@ def drop_short_lived_secrets(database: Database) -> None:
             connection.execute(table.delete())
 
 
+def drop_saved_filter(database: Database) -> None:
+    """Erase the saved Bloom filter, which does not compress. The worker saves a new one."""
+    with database.writing() as connection:
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")
+        for table in schema.FILTER_TABLES:
+            connection.execute(table.delete())
+
+
 def spend_sign_in_codes(database: Database, now: float) -> None:
     """Use up every two-factor code that may have been used since the backup.
 

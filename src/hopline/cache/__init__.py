@@ -3,7 +3,7 @@
 `LinkCache` in `service.py` is the entry point. It tries these tiers in order:
 
 1. The edge's own memory (`memory.py`).
-2. A Bloom filter (`bloom.py`), which answers for most unknown codes.
+2. A Bloom filter (`bloom/`), which answers for most unknown codes.
 3. Redis, also called the shared cache (`redis.py`), if it is configured.
 4. The database's replicas (`store.py`), if there are any.
 5. The primary database (`store.py`).

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from hopline.cache.backfill import RedisBackfill
-from hopline.cache.bloom import CodeBloomFilter
+from hopline.cache.bloom.service import CodeBloomFilter
+from hopline.cache.bloom.store import FilterStore
 from hopline.cache.files import FileCache
 from hopline.cache.loaders import Backfill, Loader, PrimaryLoader, SecondaryLoader, Waiter
 from hopline.cache.models import CachedLink, FeedWindow, Miss
@@ -17,7 +18,7 @@ from hopline.cache.ports import NewMemory, SecondarySource, SharedCache
 from hopline.cache.store import RedirectSource
 from hopline.changefeed.follower import FeedFollower
 from hopline.changefeed.models import HOT_SET, Change
-from hopline.changefeed.ports import Broadcast
+from hopline.changefeed.ports import Broadcast, Relay
 from hopline.changefeed.store import ChangeFeed
 from hopline.core.clock import Clock
 from hopline.core.concurrency import DeadlineReader
@@ -45,9 +46,11 @@ class Sources:
     primary: RedirectSource
     feed: ChangeFeed
     hot: HotStore
+    saved_filter: FilterStore
     shared: SharedCache | None = None
     replicas: Mapping[str, SecondarySource] = field(default_factory=dict)  # by name, for the log
     broadcast: Broadcast | None = None
+    relay: Relay | None = None
 
 
 class LinkCache:
@@ -58,7 +61,7 @@ class LinkCache:
 
     Each link that the change feed names is dropped from memory. If the feed was pruned or rewound,
     as after a failover to an asynchronous standby, the memory is emptied and the Bloom filter is
-    rebuilt.
+    replaced.
 
     While the database is down, links in memory are served however old they are, though they still
     expire. A link that Redis or a replica cannot give either is `Miss.UNAVAILABLE`, which is a 503.
@@ -80,9 +83,14 @@ class LinkCache:
         self.memory = new_memory(self._refresh)
         self._shared = sources.shared
         self.hot_links = HotLinkCache(sources.hot)
-        self._filter = CodeBloomFilter(sources.primary)
+        self._filter = CodeBloomFilter(sources.primary, sources.saved_filter, sources.feed)
         self._follower = FeedFollower(
-            sources.feed, sources.broadcast, self._apply, self._reset, self._resolve_pending
+            sources.feed,
+            sources.broadcast,
+            self._apply,
+            self._reset,
+            self._resolve_pending,
+            sources.relay,
         )
         self._window = FeedWindow()
         self._backfill = RedisBackfill(sources.shared, self._window) if sources.shared else None
@@ -101,13 +109,13 @@ class LinkCache:
         self.save_stamp = self.memory.save_stamp
         self.may_hold = self._filter.may_hold
 
-    def fetch(self, key: LinkKey, waiter: Waiter) -> None:
+    def fetch(self, key: LinkKey, waiter: Waiter, may_exist: bool) -> None:
         """Load a link that `get` did not find, and call `waiter` once with the result.
 
-        The Bloom filter's "no" counts only after a read of the change feed that began after this
-        call. `waiter` must not raise.
+        `may_exist` is what `may_hold` has just said of the key. Its "no" counts only after a read
+        of the change feed that began after this call. `waiter` must not raise.
         """
-        if self._filter.may_hold(key):
+        if may_exist:
             self._first_tier.load(key, waiter)
         else:
             # The filter may lag behind a creation that has just been acknowledged.
@@ -118,7 +126,7 @@ class LinkCache:
         if (link := self.get(key, now)) is not None:
             return link
         found: asyncio.Queue[CachedLink | Miss] = asyncio.Queue()
-        self.fetch(key, found.put_nowait)
+        self.fetch(key, found.put_nowait, self.may_hold(key))
         return await found.get()
 
     def forget(self, key: LinkKey) -> None:
@@ -141,6 +149,8 @@ class LinkCache:
     def counts(self) -> dict[str, int]:
         """Return the cache's sizes, and each tier's loads and hits, for metrics and the log."""
         counts = {"cached_links": len(self.memory), "feed_reads": self._follower.reads}
+        counts |= {"feed_answers": self._follower.answers}
+        counts |= {f"filters_from_{source}": made for source, made in self._filter.made.items()}
         counts |= {"hot_links": len(self.hot_links.keys), "filtered": self._filtered}
         for name, tier in self._tiers.items():
             counts |= {f"{name}_loads": tier.loads, f"{name}_hits": tier.hits}
@@ -198,7 +208,7 @@ class LinkCache:
             await self.hot_links.reload()
             self._pin_hot_links()
         self._updates += 1
-        self._filter.add(keys)
+        self._filter.add(keys, changes[-1].position)
         for key in keys:
             self.forget(key)
         if self._first_tier is not self._primary:
@@ -209,7 +219,7 @@ class LinkCache:
         await self._run_reloads()
         await self.hot_links.reload()
         self._updates += 1
-        self._filter.forget()
+        self._filter.forget(recent[-1].position)
         self.memory.clear()
         self._primary.invalidate_all()
         self._window.restart(recent)

@@ -84,11 +84,6 @@ class RedirectSource:
             ties = connection.execute(ranks.where(clicks == rank[0], link_id < rank[1])).all()
             return ties or connection.execute(ranks.where(clicks < rank[0])).all()
 
-    def count_keys(self) -> int:
-        """Return the number of keys, tombstones included. This can take minutes."""
-        with self._database.read_without_timeout() as connection:
-            return connection.execute(sa.select(sa.func.count()).select_from(links)).scalar_one()
-
     def keys_after(self, key: LinkKey | None, limit: int) -> list[LinkKey]:
         """Return the next page of all keys after `key`, or the first page for None."""
         domain_id, code = key or (0, "")

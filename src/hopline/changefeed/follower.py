@@ -2,7 +2,8 @@
 
 Each edge reads the feed ten times a second. With Redis, or else with Kafka, the leading worker
 watches the feed that closely instead, and announces changes. A listening edge then reads every 0.35
-s unless it is woken, so a lost message costs only that wait.
+s unless it is woken, so a lost message costs only that wait. With Redis, the reads that
+unknown codes need go through the worker (see `relay.py`).
 """
 
 import asyncio
@@ -14,7 +15,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from hopline.changefeed.models import Change
-from hopline.changefeed.ports import Broadcast
+from hopline.changefeed.ports import Broadcast, Relay
+from hopline.changefeed.relay import FeedAsker
 from hopline.changefeed.store import ChangeFeed
 from hopline.core.concurrency import DeadlineReader
 from hopline.core.errors import UnavailableError
@@ -28,6 +30,15 @@ POLL_INTERVAL = 0.1
 # must not make an edit or a new domain late.
 SLOW_POLL_INTERVAL = 0.35
 MIN_READ_GAP = 0.01
+MIN_ASK_GAP = 0.005  # short enough to be in time for the worker's next read
+# The wait for the worker's answer ends after `ANSWER_DEADLINE`, or when the follower's lag reaches
+# `MAX_LAG_WHILE_ASKING`, because the API acknowledges a new domain after half a second.
+ANSWER_DEADLINE = 0.25
+MAX_LAG_WHILE_ASKING = 0.45
+SHORTEST_ANSWER_DEADLINE = 0.05
+# However often the worker answers, an edge reads the primary itself this often. So a worker that is
+# still connected to a former primary cannot make an edit late.
+OWN_READ_INTERVAL = 0.9
 PAGE = 500  # changes in one read
 MAX_WAITERS = 10_000
 
@@ -58,7 +69,9 @@ class FeedFollower(Generic[Waiter]):
         apply: Callable[[Sequence[Change]], Awaitable[None]],
         reset: Callable[[Sequence[Change]], Awaitable[None]],
         release: Callable[[Sequence[Waiter], bool], None],
+        relay: Relay | None = None,
     ) -> None:
+        self._asker = FeedAsker(relay) if relay else None
         self._feed = feed
         self._listener = ChangeListener(broadcast) if broadcast else None
         self._apply = apply
@@ -72,7 +85,9 @@ class FeedFollower(Generic[Waiter]):
         self._next_read: asyncio.Future[bool] | None = None
         self._wake = asyncio.Event()
         self._current_at = time.monotonic()
+        self._read_at = self._current_at  # when the last good read of the primary began
         self.reads = 0
+        self.answers = 0  # from the worker, each of which spared a read
 
     @property
     def lag(self) -> float:
@@ -121,7 +136,31 @@ class FeedFollower(Generic[Waiter]):
             self._outage.failed(error)
             return False
         self._outage.succeeded()
-        self._current_at, self._mark = began, mark
+        self._current_at = self._read_at = began
+        self._mark = mark
+        return True
+
+    async def _catch_up_through_worker(self) -> bool:
+        """Apply the new changes that the worker reads, and return whether that succeeded."""
+        began = time.monotonic()
+        patience = min(ANSWER_DEADLINE, self._current_at + MAX_LAG_WHILE_ASKING - began)
+        is_own_read_due = began - self._read_at >= OWN_READ_INTERVAL
+        if (
+            not (self._asker and self._last)
+            or is_own_read_due
+            or patience < SHORTEST_ANSWER_DEADLINE
+        ):
+            return False
+        if (changes := await self._asker.changes_after(self._last, patience)) is None:
+            return False
+        if changes:
+            try:
+                await self._apply(changes)
+            except UnavailableError:
+                return False  # The follower's own read will report the outage.
+            self._last = changes[-1]
+        self._current_at = began
+        self.answers += 1
         return True
 
     async def _has_had_no_commit(self) -> bool:
@@ -143,11 +182,12 @@ class FeedFollower(Generic[Waiter]):
             this_read, self._next_read = self._next_read, None
             self._wake.clear()
             needs_read = not (waiters and await self._has_had_no_commit())
-            is_current = await self.catch_up() if needs_read else True
+            is_answered = needs_read and bool(waiters) and await self._catch_up_through_worker()
+            is_current = not needs_read or is_answered or await self.catch_up()
             self._release(waiters, is_current)
             if this_read:
                 this_read.set_result(is_current)
-            await asyncio.sleep(MIN_READ_GAP if needs_read else 0)
+            await asyncio.sleep(MIN_ASK_GAP if is_answered else MIN_READ_GAP if needs_read else 0)
             if not self._waiters:
                 can_be_woken = self._listener and self._listener.is_listening
                 interval = SLOW_POLL_INTERVAL if can_be_woken else POLL_INTERVAL

@@ -19,7 +19,7 @@ class FeedPosition(msgspec.Struct, frozen=True, gc=False, array_like=True):
     made_at: float
 
 
-class Change(msgspec.Struct, frozen=True, gc=False):
+class Change(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """One row of the change feed. It names what has changed, and does not hold the new values."""
 
     position: int
@@ -36,3 +36,10 @@ class Change(msgspec.Struct, frozen=True, gc=False):
     @property
     def feed_position(self) -> FeedPosition:
         return FeedPosition(self.position, self.made_at)
+
+
+class Question(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """An edge's request to the worker for the changes from a position on."""
+
+    token: str  # random, and never used again
+    position: int

@@ -1,16 +1,32 @@
-"""The wake-up broadcast, on Redis or Valkey."""
+"""The wake-up broadcast and the relay of questions, on Redis or Valkey."""
 
 import threading
 import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
+import msgspec
 from redis.client import PubSub
 
+from hopline.changefeed.models import Change, Question
 from hopline.core.errors import UnavailableError
 from hopline.core.service_urls import ServiceUrl
 from hopline.storage.redis import Client, RedisServer
 
 PING_AFTER = 2.0  # seconds of silence on a subscription
 BROADCAST_TIMEOUT = 2.0  # seconds
+MAX_QUESTIONS = 4096  # The oldest are dropped beyond this.
+MESSAGE_LIFETIME = 2  # seconds
+
+_QUESTION = msgspec.msgpack.Decoder(Question)
+_ANSWER = msgspec.msgpack.Decoder(list[Change])
+# The first arguments give, for each key, the place of its answer among the arguments.
+_SEND_ANSWERS = f"""
+for index, key in ipairs(KEYS) do
+  redis.call('RPUSH', key, ARGV[tonumber(ARGV[index])])
+  redis.call('EXPIRE', key, {MESSAGE_LIFETIME})
+end
+"""
 
 
 class RedisBroadcast:
@@ -67,4 +83,56 @@ class RedisBroadcast:
         if self._subscription is not None:
             self._subscription.close()
         self._subscription = None
+        self._server.close()
+
+
+class RedisRelay:
+    """A `Relay` with one list of questions, and a short-lived list for each answer.
+
+    The keys start with `hopline:{feed:INSTALLATION}`, so a cluster keeps them in one slot.
+    """
+
+    def __init__(self, url: ServiceUrl, installation: str) -> None:
+        self._server = RedisServer(url, BROADCAST_TIMEOUT)
+        self._prefix = f"hopline:{{feed:{installation[:8]}}}:"
+        self._questions = self._prefix + "questions"
+
+    def ask(self, question: Question, seconds: float) -> list[Change]:
+        with self._server.connected() as client:
+            pipeline = client.pipeline(transaction=False)
+            pipeline.rpush(self._questions, msgspec.msgpack.encode(question))
+            pipeline.ltrim(self._questions, -MAX_QUESTIONS, -1)
+            pipeline.expire(self._questions, MESSAGE_LIFETIME)
+            pipeline.blpop([self._prefix + question.token], seconds)
+            answer = pipeline.execute()[-1]
+        if answer is None:
+            raise self._server.unavailable("no worker answered")
+        try:
+            return _ANSWER.decode(answer[1])
+        except msgspec.DecodeError:
+            raise self._server.unavailable("an answer could not be read") from None
+
+    def take_questions(self, seconds: float) -> list[Question]:
+        with self._server.connected() as client:
+            pipeline = client.pipeline(transaction=False)
+            pipeline.blpop([self._questions], seconds)
+            pipeline.lpop(self._questions, MAX_QUESTIONS)
+            first, others = pipeline.execute()
+        questions = []
+        for message in [*(first or ())[1:], *(others or ())]:
+            with suppress(msgspec.DecodeError):
+                questions.append(_QUESTION.decode(message))
+        return questions
+
+    def answer(
+        self, questions: Sequence[Question], changes: Mapping[int, Sequence[Change]]
+    ) -> None:
+        places = {position: place for place, position in enumerate(changes, len(questions) + 1)}
+        keys = [self._prefix + question.token for question in questions]
+        chosen = [places[question.position] for question in questions]
+        answers = map(msgspec.msgpack.encode, changes.values())
+        with self._server.connected() as client:
+            client.eval(_SEND_ANSWERS, len(keys), *keys, *chosen, *answers)
+
+    def close(self) -> None:
         self._server.close()

@@ -13,6 +13,12 @@ from hopline.storage.database import Database
 from hopline.storage.repository import LATEST_CHANGE
 from hopline.storage.schema import changes
 
+_KEYS_BETWEEN = sa.select(changes.c.domain_id, changes.c.code).where(
+    changes.c.position > sa.bindparam("after"),
+    changes.c.position <= sa.bindparam("position"),
+    changes.c.code != sa.literal_column("''"),
+)
+
 
 class ChangeFeed:
     """The reading side of the change feed.
@@ -35,10 +41,19 @@ class ChangeFeed:
         rows = self._database.fetch(_changes_from(limit), [position])
         return list(itertools.starmap(Change, rows))
 
-    def prune(self, before: float, limit: int) -> int:
+    def keys_between(self, after: int, position: int) -> list[tuple[int, str]]:
+        """Return the keys of the links that changed after one position and up to another."""
+        return self._database.fetch(_KEYS_BETWEEN, [after, position])
+
+    def newest(self, position: int, limit: int) -> list[Change]:
+        """Return the last `limit` changes in order, but none before `position`."""
+        rows = self._database.fetch(_newest_from(limit), [position])
+        return list(itertools.starmap(Change, reversed(rows)))
+
+    def prune(self, before: float, limit: int, keep_from: int | None = None) -> int:
         """Delete up to `limit` of the oldest changes made before a time, and return how many.
 
-        The newest change is never deleted.
+        The newest change is never deleted, nor is any from the position `keep_from` on.
         """
         oldest = sa.select(changes).order_by(changes.c.position).limit(limit + 1).subquery()
         # A change from the far future was stamped by a wrong clock, and must not hold up the rest.
@@ -47,12 +62,20 @@ class ChangeFeed:
         first_kept = sa.select(sa.func.coalesce(first_recent, sa.func.max(oldest.c.position)))
         with self._database.writing() as connection:
             position = connection.scalar(first_kept)
+            if position is not None and keep_from is not None:
+                position = min(position, keep_from)
             return connection.execute(
                 changes.delete().where(changes.c.position < position)
             ).rowcount
 
 
 @functools.lru_cache(maxsize=4)
+def _newest_from(limit: int) -> sa.Select[Any]:
+    query = sa.select(changes).where(changes.c.position >= sa.bindparam("position"))
+    return with_limit(limit, query.order_by(changes.c.position.desc()))
+
+
+@functools.lru_cache(maxsize=8)
 def _changes_from(limit: int) -> sa.Select[Any]:
     query = sa.select(changes).where(changes.c.position >= sa.bindparam("position"))
     return with_limit(limit, query.order_by(changes.c.position))

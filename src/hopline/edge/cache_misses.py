@@ -167,10 +167,11 @@ class CacheMissResolver:
                 if not lookup.has_waited_for_feed:
                     lookup.has_waited_for_feed = True
                     self._waiting_for_feed += 1
-                    links.fetch(key, partial(self._fetched, lookup, candidate, key, True))
+                    waiter = partial(self._fetched, lookup, candidate, key, True)
+                    links.fetch(key, waiter, False)
                     return
             elif (link := links.get(key, lookup.began)) is None:
-                links.fetch(key, partial(self._fetched, lookup, candidate, key, False))
+                links.fetch(key, partial(self._fetched, lookup, candidate, key, False), True)
                 return
             elif candidate.finds(link.policy.has_custom_code):
                 self._end(lookup, key, link)

@@ -75,6 +75,10 @@ HOT_LINKS = _define("hot_links", Kind.PEAK, "Hot links that the edges keep pinne
 FEED_LAG = _define(
     "feed_lag_seconds", Kind.PEAK, "Since the slowest edge last had every change to links."
 )
+FEED_READS = _define("feed_reads_total", Kind.COUNTER, "Edges' reads of the change feed.", "source")
+FILTER_LOADS = _define(
+    "filter_loads_total", Kind.COUNTER, "Bloom filters that edges loaded or built.", "source"
+)
 
 CLICKS_SPOOLED = _define("clicks_spooled_total", Kind.COUNTER, "Clicks written to the spool.")
 CLICKS_DROPPED = _define(

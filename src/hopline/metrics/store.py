@@ -16,7 +16,7 @@ from more_itertools import sliced
 from hopline.core.errors import UnavailableError
 from hopline.metrics.models import ProcessSnapshot
 
-PAGE_BYTES = 16 << 10
+PAGE_BYTES = 24 << 10
 SLOT_BYTES = 2 * PAGE_BYTES
 
 _HEAD = struct.Struct("!II")  # The snapshot's length and checksum.

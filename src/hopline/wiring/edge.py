@@ -255,6 +255,13 @@ def read_cache(links: LinkCache) -> Readings:
         metrics_models.CACHED_LINKS: counts["cached_links"],
         metrics_models.HOT_LINKS: counts["hot_links"],
         metrics_models.FEED_LAG: links.feed_lag,
+        metrics_models.FEED_READS: {
+            "primary": counts["feed_reads"],
+            "worker": counts["feed_answers"],
+        },
+        metrics_models.FILTER_LOADS: {
+            source: counts[f"filters_from_{source}"] for source in ("saved", "links")
+        },
     }
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
+from hopline.cache.bloom.store import FilterStore
 from hopline.cache.service import Sources
 from hopline.cache.store import RedirectSource, SqlReplica
 from hopline.changefeed.store import ChangeFeed
@@ -205,20 +206,24 @@ def open_sources(settings: Settings, database: Database, clock: Clock) -> Iterat
         for url, replica in zip(settings.replica_urls, database.replicas, strict=True)
     }
     primary, feed, hot = RedirectSource(database), ChangeFeed(database), HotStore(database)
+    saved_filter = FilterStore(database)
     with ExitStack() as opened:
         if url := settings.redis_url:
             require_extra("redis")
             from hopline.cache.redis import RedisCache
-            from hopline.changefeed.redis import RedisBroadcast
+            from hopline.changefeed.redis import RedisBroadcast, RedisRelay
 
             shared = opened.enter_context(closing(RedisCache(url, installation, clock)))
             channel = opened.enter_context(closing(RedisBroadcast(url, installation)))
-            yield Sources(primary, feed, hot, shared, replicas, channel)
+            relay = opened.enter_context(closing(RedisRelay(url, installation)))
+            # An edge reads an SQLite file more cheaply than it could ask the worker.
+            used_relay = None if database.is_local else relay
+            yield Sources(primary, feed, hot, saved_filter, shared, replicas, channel, used_relay)
         elif url := settings.kafka_servers:
             require_extra("kafka")
             from hopline.changefeed.kafka import KafkaBroadcast
 
             topic = opened.enter_context(closing(KafkaBroadcast(url)))
-            yield Sources(primary, feed, hot, None, replicas, topic)
+            yield Sources(primary, feed, hot, saved_filter, None, replicas, topic)
         else:
-            yield Sources(primary, feed, hot, None, replicas)
+            yield Sources(primary, feed, hot, saved_filter, None, replicas)

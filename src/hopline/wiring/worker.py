@@ -9,11 +9,15 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from hopline.cache.bloom.jobs import FilterSaver
+from hopline.cache.bloom.store import FilterStore
 from hopline.cache.jobs import RedisCacheSync
 from hopline.cache.service import Sources
+from hopline.cache.store import RedirectSource
 from hopline.cdn.jobs import Purger
 from hopline.changefeed.follower import ChangeNotifier
 from hopline.changefeed.jobs import FeedPruner
+from hopline.changefeed.relay import FeedAnswerer
 from hopline.changefeed.store import ChangeFeed
 from hopline.clicks.erasure import Erasing
 from hopline.clicks.jobs import ClickJobs, ClickUpkeep
@@ -80,6 +84,7 @@ class Worker:
     trash_emptying: TrashEmptying
     search_indexing: SearchIndexing
     feed_pruner: FeedPruner
+    filter_saver: FilterSaver
     secret_pruner: SecretPruner
     retention: Retention
     feeds: ThreatFeedUpdater
@@ -202,6 +207,7 @@ class Worker:
         # The change feed needs no clock guard: pruning it too early only makes an edge reload.
         local_jobs += [self.clock_guard.check_clock, self.feed_pruner.prune_feed]
         local_jobs += [self.ranking.rank_hot_links, self.search_indexing.index_links]
+        local_jobs += [self.filter_saver.save_filter]
         local_jobs += [self.webhooks.events.queue_events, self.webhooks.clicks.queue_clicks]
         if add_up_totals := self.backends.clicks.storage.add_up_totals:
             local_jobs += [add_up_totals]
@@ -251,6 +257,10 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
     links, safety, clicks = backends.links, backends.safety, backends.clicks
     rechecker = build_rechecker(settings, backends.database, safety, links, backends.lookup, clock)
     clock_guard = ClockGuard(SqlClockNotes(backends.database), clock)
+    feed = ChangeFeed(backends.database)
+    filter_saver = FilterSaver(
+        FilterStore(backends.database), RedirectSource(backends.database), feed, clock
+    )
     return Worker(
         settings=settings,
         backends=backends,
@@ -281,7 +291,8 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
             partial(_scrub_links, settings),
             backends.database.is_local,
         ),
-        feed_pruner=FeedPruner(ChangeFeed(backends.database), clock),
+        feed_pruner=FeedPruner(feed, clock, filter_saver.needed_position),
+        filter_saver=filter_saver,
         secret_pruner=SecretPruner(backends.secrets, clock),
         retention=Retention(backends.accounts, safety, settings.audit_retention, clock),
         feeds=build_feed_updater(settings, safety, clock),
@@ -309,7 +320,7 @@ def _leadership(settings: Settings, leases: SqlLeases, clock: Clock) -> Leadersh
 
 
 def _cache_jobs(sources: Sources, warm_links: int) -> list[Job]:
-    """Build the leader's jobs that keep Redis's cache current and announce changes to edges."""
+    """Build the leader's jobs that keep Redis's cache current and tell edges of changes."""
     jobs: list[Job] = []
     if sources.shared:
         sync = RedisCacheSync(
@@ -318,6 +329,8 @@ def _cache_jobs(sources: Sources, warm_links: int) -> list[Job]:
         jobs.append(sync.keep_shared_cache)
     if sources.broadcast:
         jobs.append(ChangeNotifier(sources.feed, sources.broadcast).announce_changes)
+    if sources.relay:
+        jobs.append(FeedAnswerer(sources.feed, sources.relay).answer_edges)
     return jobs
 
 

@@ -3,6 +3,9 @@ import shutil
 import pytest
 import sqlalchemy as sa
 
+from hopline.cache.bloom.models import FilterState, UnusableFilterError
+from hopline.cache.bloom.store import FilterStore
+from hopline.changefeed.models import FeedPosition
 from hopline.core.errors import SetupError
 from hopline.ops.copy import links
 from hopline.ops.copy.run import copy_server
@@ -104,6 +107,18 @@ async def test_teams_the_trash_and_sign_ins_are_copied_and_compared(old, new, cl
         assert await key.status("POST", "/links/trashed/restore") == 200
         # The trash and reserved domains may still name a deleted team's id.
         assert int((await send(api, "POST", "/teams", name="Next"))["id"]) > int(gone["id"])
+
+
+def test_a_copy_leaves_no_saved_filter_in_its_target(old, clock, database_url):
+    state = FilterState(1, FeedPosition(0, 0), 0)
+    with open_database(settings_of(old)) as source:
+        FilterStore(source).restart(state)
+    copy(old, clock, database_url=database_url)
+    with database_at(database_url) as target:
+        FilterStore(target).restart(state)
+        assert copy(old, clock, database_url=database_url)["links"].startswith("equal")
+        with pytest.raises(UnusableFilterError, match="none has been saved"):
+            FilterStore(target).state()
 
 
 def test_a_unique_value_may_move_to_an_earlier_page_and_old_rows_go(old, clock, database_url):

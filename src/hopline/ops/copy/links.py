@@ -33,8 +33,10 @@ _SHORT_PAGES = {
     schema.domain_logos: 4,
 }
 
-# Leases belong to running processes, and the target's worker builds a search index of its own.
-_LEFT_OUT = (leases, schema.search_blocks, schema.search_progress, schema.search_removals)
+# Leases belong to running processes. The target's worker builds its own search index and Bloom
+# filter, because pages that are copied at different moments might not fit together.
+_SEARCH_TABLES = (schema.search_blocks, schema.search_progress, schema.search_removals)
+_LEFT_OUT = (leases, *_SEARCH_TABLES, *schema.FILTER_TABLES)
 _TABLES = [table for table in schema.metadata.tables.values() if table not in _LEFT_OUT]
 
 Rows = set[tuple[Any, ...]]
@@ -124,6 +126,8 @@ class ServerSource(LinksSource):
 
 def copy_tables(source: LinksSource, target: Database, progress: Progress) -> Comparison:
     """Make the target's tables equal to the source's, and name those that still differ."""
+    with copying_to(target) as connection:
+        connection.execute(schema.filter_state.delete())  # The copy bypasses the change feed.
     tables = [_TableCopy(table, source, target) for table in _TABLES]
     # A table is copied twice if need be, because an old row on a later page may have held a unique
     # value, such as an email address.
