@@ -19,11 +19,13 @@ SCAN_SETTINGS = {"scan_burst": SCAN_BURST, "scan_rate": 2}
 SPREADING = 0.6  # seconds in which a new link or a count usually reaches the other processes
 
 _NUMBERS = itertools.count()
+_SHARED_READS = "feed_reads_total worker"
 
 
 def edges_load_from(tier, edges, workload):
     """Wait until each edge has loaded a link from the tier, which is `redis` or `replica`."""
-    before = {edge: _hits(edge, tier) for edge in edges}
+    hits = f"hits_total {tier}"
+    before = {edge: _metric(edge, hits) for edge in edges}
     with workload.clients("probes") as (admins, visitors):
 
         def have_all_loaded():
@@ -31,7 +33,7 @@ def edges_load_from(tier, edges, workload):
                 time.sleep(SPREADING)
                 for visitor in visitors:
                     visitor.visit(code, "HEAD")
-            return all(_hits(edge, tier) > before[edge] for edge in edges)
+            return all(_metric(edge, hits) > before[edge] for edge in edges)
 
         eventually(have_all_loaded)
 
@@ -52,6 +54,12 @@ def edges_share_rate_limits(edges, workload):
     eventually(is_refused_early)
 
 
+def worker_answers_edges(edges, workload):
+    """Wait until the worker has read the change feed for each edge, which unknown codes cause."""
+    before = {edge: _metric(edge, _SHARED_READS) for edge in edges}
+    eventually(lambda: all(_metric(edge, _SHARED_READS) > before[edge] for edge in edges))
+
+
 def edges_listen_for_changes(cluster, edges, workload):
     """Wait until each edge is subscribed at a node that answers, and a wake-up has been sent."""
     before = _announcements(cluster)
@@ -59,9 +67,9 @@ def edges_listen_for_changes(cluster, edges, workload):
     eventually(lambda: _announcements(cluster) > before)
 
 
-def _hits(edge, tier):
+def _metric(edge, sample):
     page = httpx.get(f"http://127.0.0.1:{edge.metrics_port}/metrics", trust_env=False, verify=False)
-    return samples_in(page.text).get(f"hits_total {tier}", 0)
+    return samples_in(page.text).get(sample, 0)
 
 
 def _scan(edge, address, codes):

@@ -94,7 +94,7 @@ class RedisCluster:
     def slots_moving(self):
         """Move slots to other masters. During the `with` block, half of their keys have moved."""
         masters, moves = self.masters(), []
-        for slot in {key_slot(tag.encode()) for tag in _MOVED_TAGS}:
+        for slot in {key_slot(tag.encode()) for tag in [*_MOVED_TAGS, self._tag_of_questions()]}:
             source = self._owner(slot)
             target = masters[masters.index(source) - 1]
             target.ask("CLUSTER", "SETSLOT", slot, "IMPORTING", source.ask("CLUSTER", "MYID"))
@@ -133,6 +133,11 @@ class RedisCluster:
 
     def _replica_of(self, master):
         return next(node for node in self._present() if node.ask("ROLE")[2] == master.port)
+
+    def _tag_of_questions(self):
+        """Return the hash tag of the edges' questions, which includes the installation's id."""
+        state = self.masters()[0].ask("KEYS", "hopline:links*")[0].decode()
+        return f"feed:{state.split(':')[2]}"
 
     def _backlog(self):
         return sum(self._owner(key_slot(each.encode())).ask("XLEN", each) for each in STREAMS)

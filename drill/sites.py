@@ -201,6 +201,7 @@ def redis_cluster(stack, folder, build):
     uses = [
         partial(probes.edges_load_from, "redis", edges),
         partial(probes.edges_share_rate_limits, edges),
+        partial(probes.worker_answers_edges, edges),
         partial(probes.edges_listen_for_changes, redis, edges),
     ]
     return Site(nodes, list(zip(blows)), list(zip(last)), redelivery=12, probes=uses)
