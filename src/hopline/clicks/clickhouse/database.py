@@ -34,8 +34,6 @@ _SETTINGS = {
     "min_insert_block_size_bytes": MAX_QUERY_BYTES // 4,
     "max_partitions_per_insert_block": 0,  # an import can span decades
     "do_not_merge_across_partitions_select_final": 1,
-    # This moves only conditions on a table's key, which all versions of a row meet alike.
-    "optimize_move_to_prewhere_if_final": 1,
     "optimize_throw_if_noop": 1,
     "mutations_sync": 1,
 }
