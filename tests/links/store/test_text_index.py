@@ -368,6 +368,89 @@ async def test_an_erased_link_leaves_no_word_of_any_version_in_the_index(
     assert 2 in proposed(database, "c0")
 
 
+def wordy(dice, count):
+    """Return drafts of links that each fill about a tenth of a page of SQLite's index."""
+    return [draft(f"{E}/{dice.randbytes(20).hex()}") for _ in range(count)]
+
+
+def purge(database):
+    for _ in IndexWriter(database).purge():
+        pass
+    catch_up(database)
+
+
+async def test_a_purge_leaves_no_erased_word_however_the_index_has_grown(
+    sqlite, clock, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(writer, "LINKS_IN_A_STEP", 1000)
+    monkeypatch.setattr(writer, "CHARACTERS_IN_A_COMMIT", 10**6)
+    dice = random.Random(1)
+    growth = {"okapi": 16, "zebra": 96, "tapir": 16, "hyrax": 16, "lemur": 400}
+    with open_link_services(sqlite, clock) as services:
+        for word, count in growth.items():
+            # The index stores a token without what it shares with the one before.
+            secret = draft(code=f"after{word[0]}", title=f"xqxq{word}")
+            await services.creator.create_many(OPERATOR, [secret, *wordy(dice, count)])
+            catch_up(sqlite)
+            assert proposed(sqlite, word)
+            await trash_of(services, sqlite, clock).erase(OPERATOR, secret.code)
+            catch_up(sqlite)
+            purge(sqlite)
+            sqlite_files.scrub(tmp_path / "links.db")
+            assert word.encode() not in index_bytes(sqlite, tmp_path)
+
+
+async def test_the_index_outlasts_a_thousand_purges(sqlite, clock):
+    with open_services(sqlite, clock) as (links, _):
+        link = await create(links, code="a")
+        await create_all(links, wordy(random.Random(1), 64))
+        catch_up(sqlite)
+        with sqlite.writing() as connection:
+            run = connection.exec_driver_sql
+            for number in range(1, 998):  # Each adds as many levels as a purge does.
+                run("INSERT INTO search_index (rowid, tokens) VALUES (?, '_worn')", (-1 - number,))
+                run("INSERT INTO search_index (search_index) VALUES ('optimize')")
+        for title in ("okapi", "zebra", "tapir", "hyrax", "lemur"):
+            await links.edit("a", {"title": title})
+            catch_up(sqlite)
+            purge(sqlite)
+            assert link.id in proposed(sqlite, title)
+
+
+async def test_a_search_misses_nothing_if_a_purge_empties_the_index_meanwhile(
+    sqlite, clock, monkeypatch
+):
+    def after_a_purge(*lookup):
+        for _ in IndexWriter(sqlite).purge():
+            pass
+        return look_up(*lookup)
+
+    look_up = reader._blocks_with
+    monkeypatch.setattr(reader, "_blocks_with", after_a_purge)
+    with open_services(sqlite, clock) as (links, _):
+        await create(links, code="a", title="okapi")
+        await pad(links)
+        catch_up(sqlite)
+        assert await walk(links, text="okapi") == ["a"]
+
+
+async def test_a_purge_that_two_workers_note_hides_no_later_erasure(sqlite, clock, monkeypatch):
+    monkeypatch.setattr(writer, "REWRITES_BEFORE_A_PURGE", 1)
+    index = IndexWriter(sqlite)
+    with open_link_services(sqlite, clock) as services:
+        await services.creator.create_many(
+            OPERATOR, [draft(code="a"), *wordy(random.Random(1), 32)]
+        )
+        catch_up(sqlite)
+        await services.editor.edit(OPERATOR, "a", {"title": "zebra"})
+        catch_up(sqlite)
+        for due in [index.due_purge()] * 2:
+            index.note_purge(due)
+        await trash_of(services, sqlite, clock).erase(OPERATOR, "a")
+    catch_up(sqlite)
+    assert index.due_purge().erasures == 1
+
+
 async def test_without_an_index_a_search_reads_every_link(sqlite, clock, monkeypatch):
     monkeypatch.setattr(engines.SqliteIndex, "obstacle", lambda *_: "this SQLite lacks FTS5")
     with open_services(sqlite, clock) as (links, _):

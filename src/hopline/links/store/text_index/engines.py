@@ -4,11 +4,12 @@ That is FTS5 on SQLite, a GIN index on PostgreSQL, and a FULLTEXT index on MySQL
 needs an extension, because the tokens come ready from `tokens.py`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
 import sqlalchemy as sa
 
+from hopline.links.store.text_index.progress import start_again
 from hopline.links.store.text_index.tokens import Term, tokens_of
 from hopline.storage.database import Database
 
@@ -41,6 +42,11 @@ class SqliteIndex:
     """A contentless FTS5 table, which stores only which blocks have each token."""
 
     PAGES_IN_A_MERGE = 200
+    # FTS5 may put all of a smaller index on the level of the newest segment.
+    MIN_PAGES = 8
+    # In SQLite 3.40, every full merge adds two levels of two bytes each, and an index with over
+    # 2,000 levels counts as corrupt. Only emptying the index removes them.
+    MAX_LEVELS_BYTES = 3000
 
     def obstacle(self, connection: sa.Connection) -> str | None:
         if connection.exec_driver_sql("SELECT sqlite_compileoption_used('ENABLE_FTS5')").scalar():
@@ -75,17 +81,48 @@ class SqliteIndex:
         return list(connection.exec_driver_sql(query, (term.text, last, limit)).scalars())
 
     def purge(self, database: Database) -> Iterator[None]:
-        # A negative number begins a merge of all segments, and a positive one goes on with it.
-        pages = -self.PAGES_IN_A_MERGE
+        yield from self._merges(database, then=self._begin_full_merge)
+        yield from self._merges(database)
+
+    def _merges(
+        self, database: Database, then: Callable[[sa.Connection], None] | None = None
+    ) -> Iterator[None]:
+        """Merge until no level has two segments. `then` runs in the last transaction."""
         while True:
             with database.writing() as connection:
                 before = self._rows_written(connection)
-                self._command(connection, "merge", pages)
-                is_done = self._rows_written(connection) - before < 2
-            if is_done:
-                return
-            pages = self.PAGES_IN_A_MERGE
+                self._command(connection, "merge", self.PAGES_IN_A_MERGE)
+                if self._rows_written(connection) - before < 2:
+                    if then:
+                        then(connection)
+                    return
             yield
+
+    def _begin_full_merge(self, connection: sa.Connection) -> None:
+        """Begin to merge all segments into one on a new top level, or else empty the index.
+
+        FTS5 drops removed tokens only on its top level, and moves segments there only if they are
+        on several levels. So a small segment is added first, which lands on the lowest one.
+        """
+        if self._is_unfit_for_full_merge(connection):
+            connection.exec_driver_sql(
+                "INSERT INTO search_index (search_index) VALUES ('delete-all')"
+            )
+            start_again(connection)
+            return
+        filler = {-1: "\n_filler "}  # No search has this token.
+        self.replace(connection, {}, filler)
+        self.replace(connection, filler, {})
+        # A negative number begins a merge of all segments, and a positive one goes on with it.
+        self._command(connection, "merge", -self.PAGES_IN_A_MERGE)
+
+    def _is_unfit_for_full_merge(self, connection: sa.Connection) -> bool:
+        pages, levels_bytes = connection.exec_driver_sql(
+            "SELECT (SELECT count(*) FROM (SELECT 1 FROM search_index_data LIMIT ?)), "
+            "length(block) FROM search_index_data WHERE id = 10",  # the row that lists the levels
+            (self.MIN_PAGES,),
+        ).one()
+        return bool(pages < self.MIN_PAGES or levels_bytes > self.MAX_LEVELS_BYTES)
 
     def _command(self, connection: sa.Connection, name: str, value: int) -> None:
         statement = "INSERT INTO search_index (search_index, rank) VALUES (?, ?)"

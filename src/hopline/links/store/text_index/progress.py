@@ -54,6 +54,13 @@ def read_progress(connection: sa.Connection) -> Progress | None:
     return None if row is None else Progress(*row)
 
 
+def start_again(connection: sa.Connection) -> None:
+    """Forget every document, in the transaction that empties the full-text index."""
+    connection.execute(search_blocks.delete())
+    revision = search_progress.c.revision + 1
+    connection.execute(search_progress.update().values(revision=revision, next_block=0))
+
+
 def feed_ends(connection: sa.Connection) -> tuple[int, int]:
     """Return the lowest position after which the feed has every change, and its newest one."""
     oldest, newest = connection.execute(_FEED_ENDS).one()

@@ -55,6 +55,8 @@ def propose(connection: sa.Connection, texts: Sequence[str]) -> Candidates | Non
     blocks |= edited_blocks(connection, progress.position, newest)
     if feed_ends(connection)[0] > progress.position:
         return None
+    if (read_progress(connection) or progress).next_block < progress.next_block:
+        return None  # A purge has emptied the index meanwhile.
     indexed = sorted(block for block in blocks if block < progress.next_block)
     return Candidates(ids_of(indexed), progress.next_id)
 

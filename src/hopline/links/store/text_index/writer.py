@@ -128,7 +128,10 @@ class IndexWriter:
     def note_purge(self, due: Progress) -> None:
         """Record that a purge has ended, given what `due_purge` returned before it began."""
         row = search_progress.c
-        purged = search_progress.update().where(row.erasures >= due.erasures)
+        # Two workers may note the same purge, and a count below zero would hide later erasures.
+        purged = search_progress.update().where(
+            row.erasures >= due.erasures, row.rewrites >= due.rewrites
+        )
         left = {"erasures": row.erasures - due.erasures, "rewrites": row.rewrites - due.rewrites}
         with self._database.writing() as connection:
             connection.execute(purged.values(left))
