@@ -8,8 +8,8 @@ import pytest
 from psycopg import sql
 from redis import Redis
 
-from hopline.clicks.clickhouse.database import DEFINITIONS
 from hopline.clicks.clickhouse.server import SingleServer
+from hopline.clicks.clickhouse.tables import DEFINITIONS
 from hopline.core.service_urls import CLICKHOUSE_SCHEMES, ServiceUrl
 from tests.support import redis
 from tests.support.processes import Server
