@@ -10,16 +10,15 @@ from hopline.cache.memory import REFRESH_AFTER
 from hopline.core.clock import HOUR, MINUTE
 from hopline.edge._compiled import ENTRY_OVERHEAD
 
-# The cost of each unit of work in N, from `make bench ARGS="cached parts"`.
+# The cost of each unit of work in N, as docs/background/performance.md has measured it.
 COSTS = {
-    "edge from memory": 0.94,
+    "edge from memory": 0.9,
     "edge from Redis": 3.9,
     "Redis read": 0.3,
     "database read": 0.71,
-    "database total": 0.81,
     "broker click": 0.055,
     "worker click": 0.19,
-    "ClickHouse click": 0.45,
+    "ClickHouse click": 0.55,
     "log click": 2.6,
 }
 # These sizes are measured too.
@@ -63,7 +62,7 @@ class Plan:
         yield "by the database", f"{reloads / self.rate:.3%}"
         yield "edge processes, a core each", edges
         yield from self._stores(reads, reloads + edges * FEED_READS)
-        yield from self._clicks(whole, rate)
+        yield from self._clicks(rate)
 
     def _stores(self, reads, database_reads):
         links, cores = self.options.links, self.options.cores
@@ -76,15 +75,14 @@ class Plan:
         )
         yield "database shards", math.ceil(links * BYTES["link in the database"] / DATABASE_BYTES)
 
-    def _clicks(self, whole, at_edges):
+    def _clicks(self, at_edges):
         cores = self.options.cores
         by_bytes = at_edges * COPIES * BYTES["click in a broker"] / BROKER_BYTES / BUSY
         by_cores = self._cores("broker click", at_edges * COPIES) / cores
         yield "Kafka brokers", max(COPIES, math.ceil(max(by_bytes, by_cores)))
         yield "workers, a core each", math.ceil(self._cores("worker click", at_edges))
         yield "admins for the CDN's logs", math.ceil(self._cores("log click", self.rate - at_edges))
-        yield "ClickHouse cores, on one node", math.ceil(self._cores("ClickHouse click", self.rate))
-        yield "lag of the links' totals, s", self._lag_of_totals(whole)
+        yield "ClickHouse shards", math.ceil(self._cores("ClickHouse click", self.rate) / cores)
 
     def _hot_links(self, traffic):
         """Return how many links are busy enough to be hot, up to the limit.
@@ -97,24 +95,8 @@ class Plan:
                 return rank - 1
         return limit
 
-    def _lag_of_totals(self, traffic):
-        """Return the seconds by which the links' click totals lag.
-
-        One connection writes each changed total once a round, however often it has changed. The lag
-        is the shortest round in which it can keep up.
-        """
-        seconds = 3.0
-        while True:
-            work = self._seconds("database total", traffic.distinct(self.rate * seconds))
-            if work + min(work, 5) <= seconds:
-                return round(seconds)
-            seconds *= 1.01
-
     def _cores(self, work, rate):
-        return self._seconds(work, rate) / BUSY
-
-    def _seconds(self, work, count):
-        return count * COSTS[work] * self.options.n * 1e-6
+        return rate * COSTS[work] * self.options.n * 1e-6 / BUSY
 
 
 def parse_arguments():
