@@ -53,6 +53,13 @@ def forget_clicks(storage):
     storage.on_each_shard(lambda shard: shard.run(f"TRUNCATE TABLE {CLICKS}"))
 
 
+def insert_unannounced(server, time):
+    """Store a click of link 2 as version 0.1.0 does, without touching its periods."""
+    server.run(
+        f"INSERT INTO {CLICKS} (link_id, microsecond, clicks) VALUES (2, {microseconds(time)}, 1)"
+    )
+
+
 def rolled_up(server, table, column):
     return {value for (value,) in server.rows(f"SELECT {column} FROM {table}")}
 
@@ -145,13 +152,29 @@ def test_clicks_from_before_rollups_existed_count_before_and_after_they_are_buil
     assert report().counts.clicks == 2
 
 
-def test_rows_that_no_period_was_told_of_are_found(store, build, server, report, enriched):
+@pytest.mark.parametrize("time", [NOON, NOON + DAY], ids=["a built day", "a day without clicks"])
+def test_rows_that_no_period_was_told_of_are_found(store, build, server, report, enriched, time):
     store.add([enriched(click())])
     build()
-    server.run(
-        f"INSERT INTO {CLICKS} (link_id, microsecond, clicks) VALUES (2, {microseconds(NOON)}, 1)"
-    )
+    insert_unannounced(server, time)
     build()
+    assert report().links == {1: 1, 2: 1}
+
+
+def test_rows_that_no_hour_of_too_large_a_day_was_told_of_are_found(
+    store, build, server, report, enriched, clock, monkeypatch
+):
+    monkeypatch.setattr(periods, "MAX_ROWS_IN_A_DAY", 1)
+    clock.now = NOON + HOUR
+    store.add([enriched(click())])
+    build()
+    insert_unannounced(server, NOON)
+    clock.now += DAY
+    build()
+    assert report().links == {1: 1, 2: 1}
+    build()
+    build()
+    forget_clicks(server)
     assert report().links == {1: 1, 2: 1}
 
 

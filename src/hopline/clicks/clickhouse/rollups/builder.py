@@ -16,7 +16,7 @@ from hopline.clicks.clickhouse.filtering import (
 )
 from hopline.clicks.clickhouse.groups import COUNTS, grouped_clicks
 from hopline.clicks.clickhouse.rollups import periods
-from hopline.clicks.clickhouse.rollups.periods import NO_BUILD, Build, Period, Periods
+from hopline.clicks.clickhouse.rollups.periods import NO_BUILD, Build, Period, Periods, hours_of
 from hopline.clicks.clickhouse.tables import (
     BREAKDOWN_ROLLUPS,
     CLICKS,
@@ -25,7 +25,7 @@ from hopline.clicks.clickhouse.tables import (
     VISITOR_SKETCH,
 )
 from hopline.clicks.models.reports import STEP, ClickFilter
-from hopline.core.clock import DAY, END_OF_9999, MICROSECONDS, Clock
+from hopline.core.clock import DAY, END_OF_9999, MICROSECONDS, MINUTE, Clock
 
 # A period with fewer rows than this gets no rollups, because its clicks are as quick to read.
 MIN_ROWS = 10_000
@@ -34,6 +34,8 @@ BUSY_VISITS = 10_000
 MAX_BUSY_LINKS = 1000
 # A link with more than one in this many of a period's clicks is one of the period's leaders.
 LEADER_SHARE = 30_000
+# How often a worker looks for days that have clicks but are not listed.
+LIST_INTERVAL = MINUTE
 
 _TABLES = (LINK_ROLLUPS, BREAKDOWN_ROLLUPS, VISITOR_ROLLUPS)
 _LAST_DAY = int(END_OF_9999) // DAY
@@ -84,14 +86,16 @@ class RollupBuilder:
     def __init__(self, shard: ClickHouse, clock: Clock) -> None:
         self._shard = shard
         self._periods = Periods(shard, clock)
+        self._clock = clock
         self._checked_hour = 0
+        self._listed_at = 0.0
 
     def build_next(self) -> bool:
         """Build the latest period that is due, and return whether there was work to do."""
         if self._periods.list_older_clicks():
             return True
         if not (claimed := self._periods.claim_next()):
-            self._check_next_day()
+            self._find_unannounced_writes()
             return False
         period, version = claimed
         build = self._build(period, version)
@@ -119,17 +123,20 @@ class RollupBuilder:
                     f"WHERE {is_one_of('build', builds)}"
                 )
 
-    def _check_next_day(self) -> None:
-        """Outdate a day's build if the day's rows have changed although nobody touched it.
+    def _find_unannounced_writes(self) -> None:
+        """Touch the days whose rows have changed although nobody touched them.
 
         A process of 0.1.0 does that during an upgrade, and so does an operator's own statement.
-        The days take turns.
+        The built days take turns.
         """
+        if abs((now := self._clock()) - self._listed_at) >= LIST_INTERVAL:
+            self._periods.list_missed_days()
+            self._listed_at = now
         if built := self._periods.built_day_before(self._checked_hour):
             day, size = built
             self._checked_hour = day.first_hour
             if self._size(day) != size:
-                self._periods.touch([day.first_hour])
+                self._periods.touch(hours_of(day.day))
 
     def _size(self, period: Period) -> int:
         """Count a period's rows. For a whole day, ClickHouse needs little more than its index."""

@@ -37,6 +37,12 @@ SELECT DISTINCT hour FROM {CLICKS} WHERE _partition_id = {{partition:String}}
     AND hour NOT IN (SELECT first_hour FROM {PERIODS} WHERE hours = 1)
 """
 
+_HOURS_OF_UNLISTED_DAYS = f"""
+SELECT DISTINCT hour FROM {CLICKS} WHERE day NOT IN (
+    SELECT intDiv(first_hour, {HOURS_IN_A_DAY}) FROM {PERIODS} WHERE hours = {HOURS_IN_A_DAY}
+)
+"""
+
 # Hours are built until their day ends, and the day then takes their place.
 _NEXT_DUE = f"""
 SELECT first_hour, hours, version FROM {_STATES}
@@ -52,10 +58,14 @@ WHERE hours > 0 AND NOT is_current AND due_at <= {{now:Int64}}
 ORDER BY first_hour DESC LIMIT 1
 """
 
+# A day that is too large counts as built once all its hours are, and has the sum of their sizes.
 _NEXT_BUILT_DAY = f"""
-SELECT first_hour, build.size FROM {_STATES}
-WHERE hours = {HOURS_IN_A_DAY} AND is_current AND build.id != {NO_BUILD}
-ORDER BY first_hour >= {{before:Int64}}, first_hour DESC LIMIT 1
+WITH max(build.size) > {{max_rows:UInt64}} AS is_too_large, hours = {HOURS_IN_A_DAY} AS is_day
+SELECT first_hour - first_hour % {HOURS_IN_A_DAY} AS midnight,
+    if(is_too_large, sumIf(build.size, NOT is_day), sumIf(build.size, is_day))
+FROM {_STATES} WHERE hours > 0 GROUP BY midnight
+HAVING if(is_too_large, min(is_current), max(is_day AND is_current AND build.id != {NO_BUILD}))
+ORDER BY midnight >= {{before:Int64}}, midnight DESC LIMIT 1
 """
 
 _OVERVIEW = f"""
@@ -160,6 +170,10 @@ class Periods:
         self._are_listed = True
         return False
 
+    def list_missed_days(self) -> None:
+        """Touch the days that have clicks but are not listed, and which reports take for empty."""
+        self.touch([hour for (hour,) in self._shard.rows(_HOURS_OF_UNLISTED_DAYS)])
+
     def claim_next(self) -> tuple[Period, int] | None:
         """Return the latest period that is due to be built, with its version.
 
@@ -178,7 +192,7 @@ class Periods:
 
         The build's size comes with it.
         """
-        rows = self._shard.rows(_NEXT_BUILT_DAY, {"before": hour})
+        rows = self._shard.rows(_NEXT_BUILT_DAY, {"before": hour, "max_rows": MAX_ROWS_IN_A_DAY})
         return (Period(rows[0][0], HOURS_IN_A_DAY), rows[0][1]) if rows else None
 
     def record(self, period: Period, build: Build) -> None:
