@@ -182,6 +182,23 @@ async def test_asking_never_makes_an_edit_late(asking_edge, server, limit, monke
     assert (len(edge.feed_reads.calls), server.ask("LLEN", QUESTIONS)) == (1, 0)
 
 
+async def test_an_answer_does_not_put_off_the_edges_own_read(
+    asking_edge, worker, links, clock, monkeypatch
+):
+    await create(links, OLD, code="a")
+    edge = await asking_edge()
+    assert await edge.look_up("a") == OLD
+    worker.reads.hold()
+    with repeating(worker.job):
+        unknown = edge.look_up("b")
+        await soon(lambda: worker.reads.is_holding)
+        await links.edit("a", {"url": NEW})  # The answer lacks this, as a former primary's would.
+        monkeypatch.setattr(follower, "OWN_READ_INTERVAL", 0)
+        worker.reads.release()
+        assert await unknown is Miss.ABSENT
+        await soon(lambda: edge.cache.get((0, "a"), clock()) is None)
+
+
 def test_unanswered_questions_are_capped_and_expire(connect, server, monkeypatch):
     monkeypatch.setattr(redis_relay, "MAX_QUESTIONS", 1)
     monkeypatch.setattr(redis_relay, "MESSAGE_LIFETIME", 1000)

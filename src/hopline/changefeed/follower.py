@@ -191,6 +191,8 @@ class FeedFollower(Generic[Waiter]):
             if not self._waiters:
                 can_be_woken = self._listener and self._listener.is_listening
                 interval = SLOW_POLL_INTERVAL if can_be_woken else POLL_INTERVAL
+                if is_answered:
+                    interval = min(interval, self._read_at + OWN_READ_INTERVAL - time.monotonic())
                 poll = loop.call_later(interval - MIN_READ_GAP, self._wake.set)
                 await self._wake.wait()
                 poll.cancel()
