@@ -34,8 +34,9 @@ _READ_ONLY_ERRORS = (_READ_ONLY, 1792, 1836)
 _CANNOT_CONNECT = 2003
 # Named locks are global to the server, and their names have up to 64 characters.
 _LOCK_NAME = "LEFT(CONCAT('hopline.', DATABASE()), 64)"
-# Newer versions of MariaDB give this variable as a word.
-_IS_WRITABLE = "(CONCAT(@@read_only) IN ('0', 'OFF'))"
+# Newer versions of MariaDB give this variable as a word. Outside a subquery, Spider would pass the
+# test on to a shard.
+_IS_WRITABLE = "EXISTS(SELECT 1 FROM DUAL WHERE CONCAT(@@read_only) IN ('0', 'OFF'))"
 
 
 class SslMode(Enum):
