@@ -79,6 +79,7 @@ async def test_files_are_served_in_an_outage(api, edge, monkeypatch):
     await edge.caught_up()
     for name in ("reading", "fetch"):
         monkeypatch.setattr(SqliteDatabase, name, fail)
+    monkeypatch.setattr("hopline.storage.sqlite.HeldFile.data_version", fail)
     assert [(await edge.visit(path)).status for path in (f"/{WECHAT}", "/other.txt")] == [200, 503]
 
 

@@ -136,7 +136,7 @@ def test_kafka_carries_clicks_to_an_admin_that_is_also_the_worker(tmp_path, mari
         eventually(lambda: clicks(admin, "a") == [1, 1])
         examined = run("doctor", "--json", cwd=admin.data.parent, compiled=False, **settings)
     findings = json.loads(examined.stdout)
-    assert [each["verdict"] for each in findings] == ["ok", "ok", "warning", "ok", "ok", "ok"]
+    assert [each["verdict"] for each in findings] == ["ok", "ok", "warning", *["ok"] * 4]
     assert "innodb_flush_log_at_trx_commit" in findings[2]["text"]
 
 

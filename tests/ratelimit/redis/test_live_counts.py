@@ -14,8 +14,8 @@ BOT = b"Googlebot/2.1"
 
 
 class Salts:
-    def secrets(self, names, expires_at):
-        return [bytes(32) for _ in names]
+    def secrets(self, names, expires_at, size):
+        return [bytes(size) for _ in names]
 
 
 def enriched(*clicks):
