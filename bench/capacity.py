@@ -12,7 +12,7 @@ from hopline.edge._compiled import ENTRY_OVERHEAD
 
 # The cost of each unit of work in N, as docs/background/performance.md has measured it.
 COSTS = {
-    "edge from memory": 0.9,
+    "edge from memory": 1.0,
     "edge from Redis": 3.9,
     "Redis read": 0.3,
     "database read": 0.71,
