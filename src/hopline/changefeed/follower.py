@@ -181,13 +181,17 @@ class FeedFollower(Generic[Waiter]):
             waiters, self._waiters = self._waiters, []
             this_read, self._next_read = self._next_read, None
             self._wake.clear()
-            needs_read = not (waiters and await self._has_had_no_commit())
-            is_answered = needs_read and bool(waiters) and await self._catch_up_through_worker()
-            is_current = not needs_read or is_answered or await self.catch_up()
+            is_answered = False
+            if waiters and await self._has_had_no_commit():
+                is_current, gap = True, 0.0
+            elif waiters and await self._catch_up_through_worker():
+                is_current, gap, is_answered = True, MIN_ASK_GAP, True
+            else:
+                is_current, gap = await self.catch_up(), MIN_READ_GAP
             self._release(waiters, is_current)
             if this_read:
                 this_read.set_result(is_current)
-            await asyncio.sleep(MIN_ASK_GAP if is_answered else MIN_READ_GAP if needs_read else 0)
+            await asyncio.sleep(gap)
             if not self._waiters:
                 can_be_woken = self._listener and self._listener.is_listening
                 interval = SLOW_POLL_INTERVAL if can_be_woken else POLL_INTERVAL
