@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from bench import report
-from bench.clicks import START, month_of_clicks
+from bench.clicks import SPAN, START, month_of_clicks
 from bench.measure import expect, median
 from bench.samples import TAG, some_tagged
 from bench.scale_data import (
@@ -171,7 +171,7 @@ def _storing(bench, sites):
     count = 30 * bench.links
 
     def store(site):
-        site.server.spool(month_of_clicks(count, range(1, site.size), START + 30 * DAY, DAY))
+        site.server.spool(month_of_clicks(count, range(1, site.size), START + SPAN, DAY))
 
     _compare("storing a click, N", [_cost(bench, site, store) / count for site in sites], FLAT)
 
