@@ -12,27 +12,12 @@ from hopline.core import backoff
 from hopline.links.service import totals
 from hopline.links.service.click_limits import ClickLimitStarter
 from hopline.tags import service as tags_service
+from tests.support.click_stores import engine, on_each_store, settings  # noqa: F401 - fixtures
 from tests.support.clicks import batch, click
 from tests.support.processes import KEY
 from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.anyio
-
-on_each_store = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
-
-
-@pytest.fixture
-def engine():
-    return "duckdb"
-
-
-@pytest.fixture
-def settings(request, engine):
-    if engine == "duckdb":
-        yield {}
-        return
-    with request.getfixturevalue("clickhouse").database() as url:
-        yield {"clickhouse_url": url}
 
 
 @pytest.fixture

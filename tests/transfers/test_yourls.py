@@ -3,6 +3,7 @@
 import pytest
 
 from hopline.transfers.service import click_log
+from tests.support.click_stores import engine, settings  # noqa: F401 - fixtures
 from tests.support.link_files import SAMPLES
 
 pytestmark = pytest.mark.anyio
@@ -10,20 +11,6 @@ pytestmark = pytest.mark.anyio
 E = "https://example.com"
 DUMP = (SAMPLES / "yourls-mariadb.sql").read_text()
 LOG = "click_id,click_time,shorturl\n9,2024-08-01 10:00:00,spring\n10,2024-08-01 10:00:00,gone"
-
-
-@pytest.fixture
-def engine():
-    return "duckdb"
-
-
-@pytest.fixture
-def settings(request, engine):
-    if engine == "duckdb":
-        yield {}
-        return
-    with request.getfixturevalue("clickhouse").database() as url:
-        yield {"clickhouse_url": url}
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from hopline.links.lists import LinkQuery
 from hopline.links.store.search import imported_clicks_in
 from hopline.links.store.totals import ArrivalStore
 from hopline.storage.schema import link_arrivals
+from tests.support.click_stores import engine, on_each_store, settings  # noqa: F401 - fixtures
 from tests.support.clicks import import_clicks
 
 pytestmark = pytest.mark.anyio
@@ -17,21 +18,6 @@ pytestmark = pytest.mark.anyio
 E = "https://example.com"
 LONG_AGO = "2026-03-01T12:00:00Z"
 HISTORY = [{"id": str(number), "code": "a", "time": LONG_AGO} for number in range(3)]
-on_both_stores = pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])
-
-
-@pytest.fixture
-def engine():
-    return "duckdb"
-
-
-@pytest.fixture
-def settings(request, engine):
-    if engine == "duckdb":
-        yield {}
-        return
-    with request.getfixturevalue("clickhouse").database() as url:
-        yield {"clickhouse_url": url}
 
 
 @pytest.fixture
@@ -58,7 +44,7 @@ def as_text(time):
     return datetime.fromtimestamp(time, UTC).isoformat()
 
 
-@on_both_stores
+@on_each_store
 async def test_single_clicks_take_the_place_of_their_imported_total(api, totals):
     await import_links(api, f"a,{E},3,spring")
     await offer(api, HISTORY[0])
@@ -72,7 +58,7 @@ async def test_single_clicks_take_the_place_of_their_imported_total(api, totals)
     assert await totals() == (4, 0)
 
 
-@on_both_stores
+@on_each_store
 async def test_clicks_after_the_move_add_to_the_total_even_after_an_edit(
     api, edge, admin, clock, totals
 ):
@@ -86,7 +72,7 @@ async def test_clicks_after_the_move_add_to_the_total_even_after_an_edit(
     assert await totals() == (5, 2)
 
 
-@on_both_stores
+@on_each_store
 async def test_a_cdns_clicks_are_no_part_of_an_imported_total(api, totals):
     await import_links(api, f"a,{E},3,")
     await import_clicks(api, {"cached": True}, {"cached": True})
@@ -95,7 +81,7 @@ async def test_a_cdns_clicks_are_no_part_of_an_imported_total(api, totals):
     assert await totals() == (6, 2)
 
 
-@on_both_stores
+@on_each_store
 async def test_bots_and_summarised_clicks_are_taken_off_a_total_too(api, admin, clock, totals):
     await import_links(api, f"a,{E},5,")
     await import_clicks(api, {}, {"user_agent": "curl/8"})

@@ -17,20 +17,12 @@ from hopline.core.clock import DAY
 from hopline.core.errors import UnavailableError
 from hopline.links.models import Lifecycle
 from hopline.storage.schema import changes
+from tests.support.click_stores import on_each_store, settings  # noqa: F401 - a fixture
 from tests.support.clicks import import_clicks
 from tests.support.shlink import Shlink
 from tests.support.teams import add_team
 
-pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("engine", ["duckdb", "clickhouse"])]
-
-
-@pytest.fixture
-def settings(request, engine):
-    if engine == "duckdb":
-        yield {}
-        return
-    with request.getfixturevalue("clickhouse").database() as url:
-        yield {"clickhouse_url": url}
+pytestmark = [pytest.mark.anyio, on_each_store]
 
 
 @pytest.fixture
