@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import ExitStack, closing
 
 import pytest
+from redis import Connection
 
 from hopline.cache import jobs as cache_jobs
 from hopline.cache import models as cache_models
@@ -20,6 +21,7 @@ from hopline.links.store.links import LinkStore
 from tests.support import redis
 from tests.support.caches import NEW, OLD, Tap, make_hot
 from tests.support.links import create, create_all, draft
+from tests.support.queues import patiently
 from tests.support.waiting import PATIENCE, soon
 
 pytestmark = pytest.mark.anyio
@@ -316,6 +318,56 @@ async def test_a_shard_that_lost_its_data_is_refilled(server, links, keep, cache
     assert 0 < len(cache.shards(range(SHARDS))) < SHARDS
     keep()
     assert list(held(cache, *codes)) == codes
+
+
+@pytest.fixture
+async def spread(links, keep):
+    """Cached links on every node of a cluster, each with a target of its own."""
+    targets = {f"b{number}": f"{OLD}/{number}" for number in range(60)}
+    await create_all(links, [draft(url, code) for code, url in targets.items()])
+    keep()
+    return targets
+
+
+@pytest.mark.parametrize("server", ["cluster"], indirect=True)
+async def test_a_read_takes_one_write_to_each_node(server, spread, cache, monkeypatch):
+    monkeypatch.delattr("redis.cluster.RedisCluster.pipeline")
+    sent = []
+    send = Connection.send_packed_command
+    monkeypatch.setattr(
+        Connection, "send_packed_command", lambda own, data: (sent.extend(data), send(own, data))
+    )
+    assert held(cache, *spread, "absent") == spread
+    assert len(sent) == len(server.nodes)
+
+
+@pytest.mark.parametrize("server", ["cluster"], indirect=True)
+async def test_a_read_follows_a_slot_while_it_moves_and_afterwards(server, spread, cache):
+    source, target, _ = server.nodes
+    slot = source.ask("CLUSTER", "KEYSLOT", rows_in(source)[0])
+    for _ in range(2):  # there and back
+        target.ask("CLUSTER", "SETSLOT", slot, "IMPORTING", source.ask("CLUSTER", "MYID"))
+        source.ask("CLUSTER", "SETSLOT", slot, "MIGRATING", target.ask("CLUSTER", "MYID"))
+        names = source.ask("CLUSTER", "GETKEYSINSLOT", slot, 1000)
+        source.ask("MIGRATE", "127.0.0.1", target.port, "", 0, 1000 * PATIENCE, "KEYS", *names)
+        assert held(cache, *spread) == spread
+        for node in (target, *server.nodes):
+            node.ask("CLUSTER", "SETSLOT", slot, "NODE", target.ask("CLUSTER", "MYID"))
+        assert [held(cache, *spread) for _ in range(2)] == [spread] * 2
+        source, target = target, source
+
+
+@pytest.mark.parametrize("server", ["cluster"], indirect=True)
+async def test_replies_to_a_read_that_failed_answer_no_later_one(
+    spread, connect, server, monkeypatch
+):
+    monkeypatch.setattr("hopline.cache.redis.TIMEOUT", 0.3)
+    impatient, codes = connect(), list(spread)
+    assert patiently(lambda: held(impatient, *codes)) == spread
+    with server.nodes[0].frozen(), pytest.raises(UnavailableError):
+        held(impatient, *codes)
+    for _ in range(2):
+        assert patiently(lambda: held(impatient, *reversed(codes))) == spread
 
 
 @pytest.mark.parametrize("server", ["cluster"], indirect=True)

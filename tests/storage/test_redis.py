@@ -1,11 +1,13 @@
 import socket
 import traceback
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from hopline.core.errors import SetupError, UnavailableError
 from hopline.storage.redis import RedisServer
+from hopline.storage.redis_reads import GroupReader
 from tests.support import redis
 from tests.support.ports import free_port
 from tests.support.queues import patiently
@@ -62,9 +64,11 @@ def test_a_clusters_new_primary_is_found_unaided():
         redis.cluster(size=1) as cluster,
         redis.single("cluster-enabled yes", f"cluster-port {bus}") as replica,
         closing(
-            RedisServer(redis.parsed(f"{cluster.url},127.0.0.1:{replica.port}"), PATIENCE)
+            RedisServer(url := redis.parsed(f"{cluster.url},127.0.0.1:{replica.port}"), PATIENCE)
         ) as server,
+        closing(RedisServer(url, PATIENCE)) as read_from,
     ):
+        read = partial(GroupReader(read_from).read, [[b"count"]])
 
         def increment():
             with server.connected() as client:
@@ -78,11 +82,11 @@ def test_a_clusters_new_primary_is_found_unaided():
         eventually(lambda: replica.ask("CLUSTER", "SLOTS"))
         replica.ask("CLUSTER", "REPLICATE", name)
         eventually(replica.is_replicating)
-        assert patiently(increment) == 1
+        assert (patiently(increment), patiently(read)) == (1, [b"1"])
         eventually(lambda: b"db0:keys=1" in replica.ask("INFO", "keyspace"))
         primary.kill()
         replica.ask("CLUSTER", "FAILOVER", "TAKEOVER")
-        assert patiently(increment) == 2
+        assert (patiently(increment), patiently(read)) == (2, [b"2"])
 
 
 @pytest.mark.parametrize("is_connected", [False, True])

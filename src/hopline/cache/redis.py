@@ -27,6 +27,7 @@ from hopline.core.clock import DAY, MINUTE, Clock
 from hopline.core.service_urls import ServiceUrl
 from hopline.links.models import LinkKey
 from hopline.storage.redis import RedisServer
+from hopline.storage.redis_reads import GroupReader
 
 FORMAT = 3  # part of every key's name. Raise it when the encoding of rows or states changes.
 TIMEOUT = 2.0  # seconds
@@ -67,6 +68,7 @@ class RedisCache:
 
     def __init__(self, url: ServiceUrl, installation: str, clock: Clock) -> None:
         self._server = RedisServer(url, TIMEOUT)
+        self._reader = GroupReader(self._server)
         self._clock = clock
         prefix = f"hopline:links{FORMAT}:{installation[:8]}"
         self._state_names = [f"{prefix}:{{{number}}}".encode() for number in range(SHARDS)]
@@ -97,7 +99,7 @@ class RedisCache:
             client.eval(_RANK, 1, self._ranking, RANKING_LIFETIME, *members)
 
     def shards(self, numbers: Collection[int]) -> dict[int, CacheShard]:
-        states = self._get([self._state_names[number] for number in numbers])
+        states = self._reader.read([(self._state_names[number],) for number in numbers])
         return {
             number: shard
             for number, state in zip(numbers, states, strict=True)
@@ -127,11 +129,11 @@ class RedisCache:
     def _read(
         self, shard_numbers: Mapping[LinkKey, int]
     ) -> dict[LinkKey, tuple[LinkRow, FeedPosition]]:
-        names: list[bytes] = []
+        names = []
         for key, number in shard_numbers.items():
-            state = self._state_names[number]
-            names += (state, _row_name(state, key))
-        values, found = self._get(names), {}
+            state_name = self._state_names[number]
+            names.append((state_name, _row_name(state_name, key)))
+        values, found = self._reader.read(names), {}
         for key, state, value in zip(shard_numbers, values[::2], values[1::2], strict=True):
             if state and value and (shard := _decode_shard(state)):
                 try:
@@ -151,14 +153,6 @@ class RedisCache:
                 return [client.info("memory", target_nodes=node) for node in client.get_primaries()]
             except ResponseError:
                 return []
-
-    def _get(self, names: list[bytes]) -> list[Any]:
-        if not names:
-            return []
-        with self._server.connected() as client:
-            # The keys of one slot, and so a row and its shard's state, are still read atomically.
-            get = client.mget_nonatomic if isinstance(client, RedisCluster) else client.mget
-            return get(names)
 
     def _arguments(self, update: CacheShardUpdate, now: float) -> list[bytes | int]:
         """Return the number of keys, the keys and the arguments for the `_UPDATE` script."""
