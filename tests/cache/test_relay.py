@@ -174,6 +174,19 @@ async def test_an_answer_that_does_not_begin_with_the_edges_last_change_is_not_u
     assert edge.cache.counts()["feed_answers"] == 0
 
 
+@pytest.mark.parametrize("engine", ["postgresql", "mysql"])
+async def test_a_worker_on_another_server_than_the_edges_hides_no_new_link(
+    asking_edge, links, connect, engine, request
+):
+    """Its feed is the edge's without the last change, as that of an old primary would be."""
+    edge = await asking_edge()
+    with request.getfixturevalue(engine).emptied_database() as old_primary:
+        await create(links, NEW, code="b")
+        found = edge.look_up("b")
+        await Worker(old_primary, connect()).answer_once()
+        assert await found == NEW
+
+
 @pytest.mark.parametrize("limit", ["OWN_READ_INTERVAL", "MAX_LAG_WHILE_ASKING"])
 async def test_asking_never_makes_an_edit_late(asking_edge, server, limit, monkeypatch):
     edge = await asking_edge()
@@ -204,7 +217,7 @@ def test_unanswered_questions_are_capped_and_expire(connect, server, monkeypatch
     monkeypatch.setattr(redis_relay, "MESSAGE_LIFETIME", 1000)
     for token in "ab":
         with pytest.raises(UnavailableError, match="no worker answered"):
-            connect().ask(Question(token, 0), 0.01)
+            connect().ask(Question(token, 0, ""), 0.01)
     assert server.ask("TTL", QUESTIONS) > 0
     server.ask("RPUSH", QUESTIONS, "not a question")
-    assert connect().take_questions(0.01) == [Question("b", 0)]
+    assert connect().take_questions(0.01) == [Question("b", 0, "")]

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from hopline.changefeed import follower
-from hopline.changefeed.models import Change
+from hopline.changefeed.models import Change, FeedRead
 from hopline.clicks.queue.buffer import ClickBuffer
 from hopline.core.clock import DAY, HOUR
 from hopline.storage.database import SqliteDatabase
@@ -74,8 +74,8 @@ def test_a_change_is_applied_within_a_second_even_if_its_announcement_is_lost(
     monkeypatch.setattr(follower, "ChangeListener", lambda broadcast: deaf)
     monkeypatch.setattr("hopline.core.concurrency.SLOW_READ", DAY)
     changes, applied = [Change(0, 0, 0, "")], []
-    feed = SimpleNamespace(is_local=True, commit_mark=lambda: None, latest=lambda: changes[-1])
-    feed.starting_at = lambda position, limit: changes[max(0, position) :]
+    feed = SimpleNamespace(commit_mark=lambda: len(changes))
+    feed.page = feed.newest = lambda position, limit: FeedRead(changes[position:], "")
 
     async def apply(news):
         applied.extend(news)

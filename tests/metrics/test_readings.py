@@ -68,7 +68,7 @@ async def test_the_feed_s_lag_grows_while_it_cannot_be_read(edge, monkeypatch):
         raise UnavailableError("down")
 
     with monkeypatch.context() as outage:
-        outage.setattr(edge.parts.links._follower._feed, "starting_at", fail)
+        outage.setattr(edge.parts.links._follower._feed, "page", fail)
         began = time.monotonic()
         await edge.caught_up()
         assert time.monotonic() - began <= read(edge.parts.collectors)["feed_lag_seconds"]

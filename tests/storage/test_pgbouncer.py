@@ -1,6 +1,7 @@
 """PostgreSQL behind a pooler that gives every transaction another session."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psycopg
 import pytest
@@ -11,7 +12,9 @@ from hopline.core.errors import UnavailableError
 from hopline.storage import servers
 from hopline.storage.bulk import run_for_each
 from hopline.storage.migrations.upgrade import migrate
-from tests.support.engines import database_at
+from hopline.storage.repository import appending
+from tests.support import engines
+from tests.support.engines import database_at, emptied
 from tests.support.pgbouncer import pgbouncer, through
 from tests.support.processes import Server, run
 from tests.support.waiting import eventually
@@ -133,3 +136,22 @@ def test_statement_mode_fails_the_doctor_with_its_reason(postgresql, tmp_path):
         done = run("doctor", cwd=tmp_path, database_url=through(pooler, postgresql, url))
     assert done.returncode == 1
     assert "statement pooling" in " ".join(done.stdout.split())
+
+
+@pytest.mark.thorough
+def test_a_switchover_between_two_poolers_is_followed_at_once():
+    """Each pooler goes on greeting its clients as its server once did."""
+    with engines.postgresql() as old, emptied(url := old.new_url()), ExitStack() as stack:
+        new = stack.enter_context(engines.postgresql(old))
+        to_old, to_new = (stack.enter_context(pgbouncer(each)) for each in (old, new))
+        psycopg.connect(through(to_new, old, url)).close()
+        both = url.replace(f":{old.port}/", f":{to_old.port},127.0.0.1:{to_new.port}/")
+        database = stack.enter_context(database_at(both))
+        before = ChangeFeed(database).page(0, 9)
+        old.set_read_only(True)
+        new.run("SELECT pg_promote()")
+        with database.writing() as connection, appending(connection) as feed:
+            feed.record(feed.next_position(), 1.0, 0, "a")
+        after = ChangeFeed(database).page(0, 9)
+        assert [change.code for change in after.changes] == ["", "a"]
+        assert after.server != before.server

@@ -3,8 +3,9 @@
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
+import psycopg
 import pymysql
 import pytest
 import sqlalchemy as sa
@@ -147,15 +148,12 @@ def test_a_server_that_is_down_is_passed_over_for_the_next(server):
         assert not is_migrated(database)
 
 
-@pytest.mark.parametrize("server", ["mariadb", "mysql"], indirect=True)
 def test_a_read_only_server_is_not_taken_for_the_primary(server):
     with database_at(server.new_url()) as database:
-        server.run("SET GLOBAL read_only = 1")
-        try:
+        with stepping_down(server) as step_down:
+            step_down()
             with pytest.raises(UnavailableError) as refusal:
                 is_migrated(database)
-        finally:
-            server.run("SET GLOBAL read_only = 0")
         assert "read-only" in str(refusal.value.__cause__)
         assert not is_migrated(database)
 
@@ -164,9 +162,9 @@ def test_a_read_only_server_is_not_taken_for_the_primary(server):
 def stepping_down(server):
     """Yield a function that makes the server read-only. That does not stop root's writes."""
     try:
-        yield lambda: server.run("SET GLOBAL read_only = 1")
+        yield lambda: server.set_read_only(True)
     finally:
-        server.run("SET GLOBAL read_only = 0")
+        server.set_read_only(False)
 
 
 def read_through_the_pool(database):
@@ -174,7 +172,6 @@ def read_through_the_pool(database):
         return connection.execute(counters.select()).all()
 
 
-@pytest.mark.parametrize("server", ["mariadb", "mysql"], indirect=True)
 @pytest.mark.parametrize(
     "use",
     [
@@ -194,7 +191,6 @@ def test_open_connections_do_not_use_a_primary_that_has_stepped_down(server, dat
     use(database)
 
 
-@pytest.mark.parametrize("server", ["mariadb", "mysql"], indirect=True)
 def test_a_transaction_is_not_committed_on_a_primary_that_has_stepped_down(server, database):
     def write(step_down):
         with database.writing() as connection:
@@ -206,12 +202,41 @@ def test_a_transaction_is_not_committed_on_a_primary_that_has_stepped_down(serve
     assert dict(read_through_the_pool(database))["feed"] == 0
 
 
-def test_a_commit_that_races_with_a_switchover_is_not_acknowledged(mysql, monkeypatch):
-    commit = pymysql.Connection.commit
-    with mysql.emptied_database() as database, stepping_down(mysql) as step_down:
-        monkeypatch.setattr(pymysql.Connection, "commit", lambda own: (step_down(), commit(own)))
+@pytest.mark.parametrize(
+    ("server", "driver"), [("postgresql", psycopg), ("mysql", pymysql)], indirect=["server"]
+)
+def test_a_commit_that_races_with_a_switchover_is_not_acknowledged(
+    server, database, driver, monkeypatch
+):
+    commit = driver.Connection.commit
+    with stepping_down(server) as step_down:
+        monkeypatch.setattr(driver.Connection, "commit", lambda own: (step_down(), commit(own)))
         with pytest.raises(UnavailableError):
             Counters(database).reserve("any", 1)
+
+
+@pytest.mark.parametrize(
+    ("defaults", "is_primary"),
+    [
+        ({"DATABASE {}": "on"}, False),
+        ({"ROLE root IN DATABASE {}": "true"}, False),
+        ({"DATABASE {}": "on", "ROLE root IN DATABASE {}": "off"}, True),
+        ({"DATABASE template1": "on", "ROLE other": "on"}, True),
+    ],
+)
+def test_open_connections_heed_a_read_only_default_that_new_ones_would_get(
+    postgresql, defaults, is_primary
+):
+    with postgresql.emptied_database() as database, ExitStack() as undo:
+        use_every_pool(database)
+        postgresql.run("CREATE ROLE other")
+        undo.callback(postgresql.run, "DROP ROLE other")
+        for scope, value in defaults.items():
+            alter = "ALTER " + scope.format(postgresql.reused_url.rpartition("/")[2])
+            postgresql.run(f"{alter} SET default_transaction_read_only = {value}")
+            undo.callback(postgresql.run, f"{alter} RESET ALL")
+        with nullcontext() if is_primary else pytest.raises(UnavailableError):
+            assert ChangeFeed(database).latest().position == 0
 
 
 def test_a_standby_that_commits_do_not_wait_for_is_a_risk(server):

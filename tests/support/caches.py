@@ -63,10 +63,10 @@ class Edge:
     def __init__(self, database, clock, budget=10**7, memory_type=MemoryCache, **others):
         """`others` are the cache's sources besides the primary database."""
         source, feed = RedirectSource(database), ChangeFeed(database)
-        source.is_local = feed.is_local = False  # a read can only be held in a thread
+        source.is_local, feed.commit_mark = False, None  # a read can only be held in a thread
         self.loads = Tap(source, "load_with_tombstones")
         self.walks = Tap(source, "keys_after")
-        self.feed_reads = Tap(feed, "starting_at")
+        self.feed_reads = Tap(feed, "page")
         saved_filter = FilterStore(database)
         self.piece_reads = Tap(saved_filter, "piece")
         store = DomainStore(database)

@@ -111,6 +111,19 @@ class SqlServer:
             result = connection.exec_driver_sql(statement)
             return result.all() if result.returns_rows else None
 
+    def set_read_only(self, is_read_only):
+        """Make the server refuse writes or take them again, as in a switchover."""
+        if self._engine.dialect.name == "mysql":
+            self.run(f"SET GLOBAL read_only = {is_read_only}")
+            return
+        value = "on" if is_read_only else "off"
+        with self._engine.connect() as connection:
+            run = connection.exec_driver_sql
+            run(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+            run("SELECT pg_reload_conf()")
+        # The server signals its open sessions before it accepts a new one with the new value.
+        eventually(lambda: self.run("SHOW default_transaction_read_only") == [(value,)])
+
     def require_extension(self, name):
         """Give up unless this PostgreSQL has the extension."""
         if not self.run(f"SELECT 1 FROM pg_available_extensions WHERE name = '{name}'"):

@@ -36,8 +36,8 @@ MIN_ASK_GAP = 0.005  # short enough to be in time for the worker's next read
 ANSWER_DEADLINE = 0.25
 MAX_LAG_WHILE_ASKING = 0.45
 SHORTEST_ANSWER_DEADLINE = 0.05
-# However often the worker answers, an edge reads the primary itself this often. So a worker that is
-# still connected to a former primary cannot make an edit late.
+# However often the worker answers, an edge reads the primary itself this often. So it notices a
+# failover that the worker has not, before an edit is late.
 OWN_READ_INTERVAL = 0.9
 PAGE = 500  # changes in one read
 MAX_WAITERS = 10_000
@@ -77,10 +77,11 @@ class FeedFollower(Generic[Waiter]):
         self._apply = apply
         self._reset = reset
         self._release = release
-        self._reader = DeadlineReader(feed.is_local)
+        self._reader = DeadlineReader(is_local=feed.commit_mark is not None)
         self._outage = OutageLogger(log, "reading the change feed")
         self._last: Change | None = None
-        self._mark: int | None = None  # the database's `commit_mark` before the last good read
+        self._mark: int | None = None  # the database's `commit_mark` before a good read
+        self._server = ""  # the database server that the last page of changes came from
         self._waiters: list[Waiter] = []
         self._next_read: asyncio.Future[bool] | None = None
         self._wake = asyncio.Event()
@@ -126,9 +127,8 @@ class FeedFollower(Generic[Waiter]):
 
     async def catch_up(self) -> bool:
         """Read and apply all new changes, and return whether that succeeded."""
-        began, self._mark = time.monotonic(), None
+        began = time.monotonic()
         try:
-            mark = await self._reader.read(self._feed.commit_mark) if self._feed.is_local else None
             while await self._read_page():
                 await asyncio.sleep(0)  # lets the loop serve visitors between pages
                 began = time.monotonic()
@@ -137,7 +137,6 @@ class FeedFollower(Generic[Waiter]):
             return False
         self._outage.succeeded()
         self._current_at = self._read_at = began
-        self._mark = mark
         return True
 
     async def _catch_up_through_worker(self) -> bool:
@@ -151,7 +150,7 @@ class FeedFollower(Generic[Waiter]):
             or patience < SHORTEST_ANSWER_DEADLINE
         ):
             return False
-        if (changes := await self._asker.changes_after(self._last, patience)) is None:
+        if (changes := await self._asker.changes_after(self._last, self._server, patience)) is None:
             return False
         if changes:
             try:
@@ -163,16 +162,12 @@ class FeedFollower(Generic[Waiter]):
         self.answers += 1
         return True
 
-    async def _has_had_no_commit(self) -> bool:
-        """Return whether the database is known to be as it was at the last read of the feed."""
-        began = time.monotonic()
-        with suppress(UnavailableError):  # A read of the feed will then report the outage.
-            if self._mark is not None and self._mark == await self._reader.read(
-                self._feed.commit_mark
-            ):
-                self._current_at = began
-                return True
-        return False
+    async def _read_mark(self) -> int | None:
+        """Return a local database's `commit_mark`, or None if there is none to be had."""
+        if self._feed.commit_mark:
+            with suppress(UnavailableError):  # A read of the feed will then report the outage.
+                return await self._reader.read(self._feed.commit_mark)
+        return None
 
     async def _follow(self) -> None:
         loop = asyncio.get_running_loop()
@@ -181,13 +176,16 @@ class FeedFollower(Generic[Waiter]):
             waiters, self._waiters = self._waiters, []
             this_read, self._next_read = self._next_read, None
             self._wake.clear()
-            is_answered = False
-            if waiters and await self._has_had_no_commit():
-                is_current, gap = True, 0.0
+            is_answered, began = False, time.monotonic()
+            mark = await self._read_mark() if waiters else None
+            if mark is not None and mark == self._mark:
+                is_current, gap, self._current_at = True, 0.0, began
             elif waiters and await self._catch_up_through_worker():
                 is_current, gap, is_answered = True, MIN_ASK_GAP, True
             else:
                 is_current, gap = await self.catch_up(), MIN_READ_GAP
+            if is_current and mark is not None:
+                self._mark = mark
             self._release(waiters, is_current)
             if this_read:
                 this_read.set_result(is_current)
@@ -205,22 +203,18 @@ class FeedFollower(Generic[Waiter]):
         """Read and apply one page of changes, and return whether there may be more."""
         self.reads += 1
         if self._last is not None:
-            read = partial(self._feed.starting_at, self._last.position, PAGE)
-            changes = await self._reader.read(read)
+            page = await self._reader.read(partial(self._feed.page, self._last.position, PAGE))
+            changes, self._server = page.changes, page.server
             if changes and changes[0] == self._last:
                 if len(changes) > 1:
                     await self._apply(changes[1:])
                 self._last = changes[-1]
                 return len(changes) == PAGE
             log.warning("the change feed was pruned or rewound; reloading")
-        recent = await self._reader.read(self._recent)
-        await self._reset(recent)
-        self._last = recent[-1]
+        recent = await self._reader.read(partial(self._feed.newest, 0, PAGE))
+        await self._reset(recent.changes)
+        self._last, self._server = recent.changes[-1], recent.server
         return False
-
-    def _recent(self) -> list[Change]:
-        latest = self._feed.latest()
-        return self._feed.starting_at(latest.position - PAGE + 1, PAGE) or [latest]
 
 
 class ChangeListener:

@@ -38,8 +38,16 @@ class Change(msgspec.Struct, frozen=True, gc=False, array_like=True):
         return FeedPosition(self.position, self.made_at)
 
 
+class FeedRead(msgspec.Struct, frozen=True):
+    """The changes that one query has read, and the database server that it ran on."""
+
+    changes: list[Change]
+    server: str  # empty if there are no changes
+
+
 class Question(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """An edge's request to the worker for the changes from a position on."""
 
     token: str  # random, and never used again
     position: int
+    server: str  # the database server that the edge last read, and that the answer must come from

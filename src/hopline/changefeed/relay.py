@@ -7,6 +7,9 @@ then reads the primary, and answers each token with the changes after that edge'
 An answer can carry a token only if its read began after the token was made. So nothing depends on
 clocks, on writers, or on what the relay remembers: a relay that loses, delays or repeats messages
 only makes an edge read the primary itself.
+
+A question also names the database server that the edge reads. A worker that has read another one
+sends no changes, because after a failover either of the two may still be on the old primary.
 """
 
 import logging
@@ -39,18 +42,22 @@ class FeedAsker:
         self._reader = DeadlineReader(is_local=False)
         self._breaker = CircuitBreaker(log, "asking the worker for changes")
 
-    async def changes_after(self, last: Change, patience: float) -> list[Change] | None:
-        """Return every change after `last` that was committed before now, or None for no answer."""
+    async def changes_after(
+        self, last: Change, server: str, patience: float
+    ) -> list[Change] | None:
+        """Return every change after `last` that a server has by now, or None for no answer."""
         if self._breaker.is_open:
             return None
-        ask = partial(self._relay.ask, Question(secrets.token_hex(16), last.position), patience)
+        question = Question(secrets.token_hex(16), last.position, server)
+        ask = partial(self._relay.ask, question, patience)
         try:
             changes = await self._reader.read_in_thread(ask, patience)
         except UnavailableError as error:
             self._breaker.failed(error)
             return None
         self._breaker.succeeded()
-        # Otherwise this edge is far behind, or one of the two has seen changes that were lost.
+        # Otherwise this edge is far behind, the worker reads another server, or one of the two has
+        # seen changes that were lost.
         return changes[1:] if changes and changes[0] == last else None
 
 
@@ -66,8 +73,12 @@ class FeedAnswerer:
         if not (questions := self._relay.take_questions(LISTEN_FOR)):
             return 0
         positions = {question.position for question in questions}
-        changes = self._feed.newest(min(positions), MAX_ANSWER)
+        read = self._feed.newest(min(positions), MAX_ANSWER)
+        changes = read.changes
         places = {change.position: index for index, change in enumerate(changes)}
         answers = {each: changes[places[each] :] if each in places else [] for each in positions}
-        self._relay.answer(questions, answers)
+        if answerable := [each for each in questions if each.server == read.server]:
+            self._relay.answer(answerable, answers)
+        if others := [each for each in questions if each.server != read.server]:
+            self._relay.answer(others, {each.position: [] for each in others})
         return min(max(SHORTEST_PAUSE, PAUSE_PER_QUESTION * len(questions)), LONGEST_PAUSE)

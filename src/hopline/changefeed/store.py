@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from hopline.changefeed.models import Change
+from hopline.changefeed.models import Change, FeedRead
 from hopline.core.clock import DAY
-from hopline.storage.bulk import with_limit
-from hopline.storage.database import Database
+from hopline.storage.bulk import with_column, with_limit
+from hopline.storage.database import Database, SqliteDatabase
 from hopline.storage.repository import LATEST_CHANGE
 from hopline.storage.schema import changes
 
@@ -23,14 +23,13 @@ _KEYS_BETWEEN = sa.select(changes.c.domain_id, changes.c.code).where(
 class ChangeFeed:
     """The reading side of the change feed.
 
-    The methods do blocking I/O, and raise `UnavailableError` in an outage. `is_local` says that the
-    database is a file on this machine, and not a server.
+    The methods do blocking I/O, and raise `UnavailableError` in an outage. `commit_mark` is that of
+    a database in a local file, and None for a server.
     """
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.is_local = database.is_local
-        self.commit_mark = database.commit_mark
+        self.commit_mark = database.commit_mark if isinstance(database, SqliteDatabase) else None
 
     def latest(self) -> Change:
         """Return the newest change. The feed is never empty."""
@@ -41,14 +40,19 @@ class ChangeFeed:
         rows = self._database.fetch(_changes_from(limit), [position])
         return list(itertools.starmap(Change, rows))
 
+    def page(self, position: int, limit: int) -> FeedRead:
+        """Read the same changes as `starting_at`, and name the server that has them."""
+        return self._read(_changes_from(limit), position)
+
     def keys_between(self, after: int, position: int) -> list[tuple[int, str]]:
         """Return the keys of the links that changed after one position and up to another."""
         return self._database.fetch(_KEYS_BETWEEN, [after, position])
 
-    def newest(self, position: int, limit: int) -> list[Change]:
-        """Return the last `limit` changes in order, but none before `position`."""
-        rows = self._database.fetch(_newest_from(limit), [position])
-        return list(itertools.starmap(Change, reversed(rows)))
+    def newest(self, position: int, limit: int) -> FeedRead:
+        """Read the last `limit` changes in order, but none before `position`."""
+        read = self._read(_newest_from(limit), position)
+        read.changes.reverse()
+        return read
 
     def prune(self, before: float, limit: int, keep_from: int | None = None) -> int:
         """Delete up to `limit` of the oldest changes made before a time, and return how many.
@@ -67,6 +71,10 @@ class ChangeFeed:
             return connection.execute(
                 changes.delete().where(changes.c.position < position)
             ).rowcount
+
+    def _read(self, query: sa.Select[Any], position: int) -> FeedRead:
+        rows = self._database.fetch(with_column(query, self._database.identity_sql), [position])
+        return FeedRead([Change(*row[:-1]) for row in rows], rows[0][-1] if rows else "")
 
 
 @functools.lru_cache(maxsize=4)

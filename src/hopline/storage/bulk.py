@@ -81,3 +81,9 @@ def compiled(dialect: sa.Dialect, statement: sa.ClauseElement) -> str:
 def with_limit(limit: int, query: sa.Select[Any]) -> sa.Select[Any]:
     """Add a literal `LIMIT`, because `limit()` adds parameters that differ between engines."""
     return query.suffix_with(f"LIMIT {limit:d}")
+
+
+@functools.lru_cache(maxsize=512)
+def with_column(query: sa.Select[Any], sql: str) -> sa.Select[Any]:
+    """Return the query with one more column, as the same object each time, which `fetch` needs."""
+    return query.add_columns(sa.literal_column(sql))

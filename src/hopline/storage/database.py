@@ -42,6 +42,8 @@ class Database(ABC):
 
     is_local = False
     replicas: Sequence["Database"] = ()
+    # SQL for a text that tells the server which runs a query from the others of its cluster.
+    identity_sql = "''"
 
     def __init__(self, readers: sa.Engine, writers: sa.Engine) -> None:
         self._readers = readers
@@ -88,10 +90,6 @@ class Database(ABC):
     def migrating(self) -> AbstractContextManager[sa.Connection]:
         """Open a transaction for a migration, which only one process can hold at a time."""
         return self.writing()
-
-    def commit_mark(self) -> int | None:
-        """Return a number that changes with every commit, or None if that would take a query."""
-        return None
 
     def release_cache(self) -> None:  # noqa: B027
         """Free the writer's page cache, which long runs of inserts fill with unneeded pages."""
@@ -184,6 +182,7 @@ class SqliteDatabase(Database):
         self.check_file()
 
     def commit_mark(self) -> int:
+        """Return a number that changes with every commit."""
         try:
             return self._file.data_version()
         except sqlite3.Error as error:

@@ -143,6 +143,7 @@ class MySql:
     """The `Driver` for a MySQL or MariaDB primary or replica."""
 
     dialect = "mysql+pymysql"
+    identity_sql = "CONCAT_WS(':', @@hostname, @@port, @@server_id)"
 
     def __init__(self, url: ServiceUrl, is_replica: bool = False) -> None:
         setting = "REPLICA_URLS" if is_replica else "DATABASE_URL"
@@ -177,12 +178,11 @@ class MySql:
                 self._hosts = [each for each in self._hosts if each != host] + [host]
         raise pymysql.OperationalError(_CANNOT_CONNECT, "; ".join(failures))
 
-    @contextmanager
-    def short_timeout(self, connection: Any, limit: float) -> Iterator[None]:
+    def ping(self, connection: Any, limit: float) -> None:
         # PyMySQL offers no public way to change the timeout once it has connected.
         usual, connection._read_timeout = connection._read_timeout, limit
         try:
-            yield
+            connection.ping(False)
         finally:
             connection._read_timeout = usual
 
@@ -227,7 +227,7 @@ class MySql:
                 self._connect_to(*host, CONNECT_LIMIT) as connection,
                 connection.cursor() as cursor,
             ):
-                cursor.execute("SELECT @@hostname, @@port, @@server_id")
+                cursor.execute(f"SELECT {self.identity_sql}")
                 names[cursor.fetchone()] = spelt(host)
         return sorted(names.values())
 

@@ -6,12 +6,12 @@ the lock that all writes need.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, Self
 
 import psycopg
 import sqlalchemy as sa
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_attempts, conninfo_to_dict, make_conninfo
 from psycopg.pq import TransactionStatus
 
 from hopline.core.errors import SetupError
@@ -39,6 +39,19 @@ _SET_LIMITS = (
     "set_config('lock_timeout', '{lock}s', {is_local}), "
     "set_config('idle_in_transaction_session_timeout', '{silence}s', {is_local})"
 )
+# `ALTER DATABASE` and `ALTER ROLE` change no open session, and a pooler keeps its sessions for
+# long. So the stored defaults are read too, of which the most specific one counts.
+_IS_WRITABLE = """(
+    NOT pg_is_in_recovery() AND current_setting('default_transaction_read_only') = 'off'
+    AND (
+        SELECT CAST(split_part(setting, '=', 2) AS boolean)
+        FROM pg_db_role_setting, unnest(setconfig) AS setting
+        WHERE starts_with(setting, 'default_transaction_read_only=')
+        AND (setrole = 0 OR pg_get_userbyid(setrole) = session_user)
+        AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+        ORDER BY setrole DESC, setdatabase DESC LIMIT 1
+    ) IS NOT TRUE
+)"""
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -63,6 +76,42 @@ class _Connection(psycopg.Connection[Any]):
             if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
                 self.pgconn.finish()
             raise
+
+    def ping(self) -> None:
+        self._ask("SELECT TRUE")
+
+    def _ask(self, question: str) -> bool:
+        """Run a query for one truth value, without beginning a transaction."""
+        would_begin = not self.autocommit and (
+            self.info.transaction_status == TransactionStatus.IDLE
+        )
+        if would_begin:
+            self.autocommit = True
+        try:
+            [(answer,)] = psycopg.Cursor(self).execute(question.encode())
+        finally:
+            if would_begin and not self.closed:
+                self.autocommit = False
+        return bool(answer)
+
+
+class _PrimaryConnection(_Connection):
+    """A connection that fails once its server has stepped down.
+
+    Making a server read-only closes no connection, and stops no transaction that has begun. A
+    pooler keeps its clients even while the server restarts as a standby.
+    """
+
+    def ping(self) -> None:
+        if not self._ask(f"SELECT {_IS_WRITABLE}"):
+            raise psycopg.errors.ReadOnlySqlTransaction("it is read-only")
+
+    def commit(self) -> None:
+        # The first check keeps the commit off a former primary. The second keeps a commit that has
+        # raced with the change from being acknowledged, since the new primary may lack it.
+        self.ping()
+        super().commit()
+        self.ping()
 
 
 class _PooledCursor(psycopg.Cursor[Any]):
@@ -99,21 +148,22 @@ class Postgres:
     """The `Driver` for a PostgreSQL primary or replica."""
 
     dialect = "postgresql+psycopg"
-    is_primary_sql: str | None = None  # A primary becomes a standby only by a restart.
+    identity_sql = "CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)"
 
     def __init__(self, url: ServiceUrl, is_replica: bool = False) -> None:
         self._setting = "REPLICA_URLS" if is_replica else "DATABASE_URL"
         self._has_standbys = len(url.hosts) > 1
-        usual = _DEFAULT_OPTIONS | {"target_session_attrs": "any" if is_replica else "read-write"}
+        self._connection_type = _Connection if is_replica else _PrimaryConnection
+        self.is_primary_sql = None if is_replica else _IS_WRITABLE
         try:
-            self._parameters = make_conninfo("", **usual | libpq_parameters(url))
+            self._parameters = conninfo_to_dict("", **_DEFAULT_OPTIONS | libpq_parameters(url))
         except psycopg.ProgrammingError:
             raise SetupError(
                 f"{self._setting}: it has an option that libpq does not know"
             ) from None
 
     def connect(self, limit: int | None) -> Any:
-        connection = _Connection.connect(self._parameters, autocommit=True)
+        connection = self._first_suitable()
         if connection.info.parameter_status("server_encoding") != "UTF8":
             connection.close()
             raise SetupError(f"{self._setting}: the database must be made with ENCODING 'UTF8'")
@@ -129,11 +179,10 @@ class Postgres:
         connection.autocommit, connection.deadline = False, limit and limit + CLIENT_GRACE
         return connection
 
-    @contextmanager
-    def short_timeout(self, connection: Any, limit: float) -> Iterator[None]:
+    def ping(self, connection: Any, limit: float) -> None:
         usual, connection.deadline = connection.deadline, limit
         try:
-            yield
+            connection.ping()
         finally:
             connection.deadline = usual
 
@@ -171,6 +220,30 @@ class Postgres:
         ):
             risks.append(_IS_ASYNCHRONOUS)
         return risks
+
+    def _first_suitable(self) -> _Connection:
+        """Connect to the first server that answers, and that takes writes unless it is a replica.
+
+        libpq could choose, but it goes by the greeting, and a pooler repeats that of long ago.
+        """
+        failures = []
+        for attempt in conninfo_attempts(self._parameters):
+            if self.is_primary_sql and not attempt.get("host"):
+                # Only libpq knows the hosts in a service file.
+                attempt.setdefault("target_session_attrs", "read-write")
+            try:
+                with ExitStack() as on_failure:
+                    connection = self._connection_type.connect(
+                        make_conninfo("", **attempt), autocommit=True
+                    )
+                    on_failure.callback(connection.close)
+                    connection.ping()
+                    on_failure.pop_all()
+                    return connection
+            except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+                host = ":".join(str(attempt[part]) for part in ("host", "port") if part in attempt)
+                failures.append(f"{host}: {error}" if self._has_standbys else str(error))
+        raise psycopg.OperationalError("; ".join(failures))
 
 
 def libpq_parameters(url: ServiceUrl) -> dict[str, str]:

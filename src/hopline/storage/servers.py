@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Protocol
 
 import sqlalchemy as sa
 
 from hopline.core.backoff import CircuitBreaker
 from hopline.core.errors import UnavailableError
+from hopline.storage.bulk import with_column
 from hopline.storage.database import Database, Result
 from hopline.storage.repository import LATEST_CHANGE
 from hopline.storage.schema import changes
@@ -45,9 +46,9 @@ class Driver(Protocol):
     """What differs between PostgreSQL and MySQL."""
 
     dialect: str
-    # SQL that is true for as long as the server is the primary. It is None for a replica, and for a
-    # server that cannot step down without closing its connections.
+    # SQL that is true for as long as the server is the primary. It is None for a replica.
     is_primary_sql: str | None
+    identity_sql: str  # see `Database`
 
     def connect(self, limit: int | None) -> Any:
         """Connect to the replica, or to whichever server takes writes.
@@ -55,8 +56,8 @@ class Driver(Protocol):
         `limit` is the seconds allowed for each statement, or None for no limit.
         """
 
-    def short_timeout(self, connection: Any, limit: float) -> AbstractContextManager[None]:
-        """Make the connection wait at most `limit` seconds for an answer, during the block."""
+    def ping(self, connection: Any, limit: float) -> None:
+        """Fail if no answer comes within `limit` seconds, or if a primary has stepped down."""
 
     def is_contention(self, error: BaseException) -> bool:
         """Return whether the error is a deadlock or a conflict, which a retry may get past."""
@@ -76,6 +77,7 @@ class ServerDatabase(Database):
 
     def __init__(self, driver: Driver) -> None:
         self._server = driver
+        self.identity_sql = driver.identity_sql
         super().__init__(
             readers=_engine(driver, STATEMENT_LIMIT, "AUTOCOMMIT", pool_pre_ping=True),
             writers=_engine(driver, STATEMENT_LIMIT, "READ COMMITTED", pool_pre_ping=True),
@@ -136,19 +138,14 @@ class ServerDatabase(Database):
         """
         if not (is_primary := self._server.is_primary_sql):
             return super()._rows(connection, query, parameters)
-        rows = super()._rows(connection, _with_column(query, is_primary), parameters)
-        checked = rows or super()._rows(connection, _with_column(_NO_COLUMNS, is_primary), ())
+        rows = super()._rows(connection, with_column(query, is_primary), parameters)
+        checked = rows or super()._rows(connection, with_column(_NO_COLUMNS, is_primary), ())
         if not checked[0][-1]:
             raise self._driver.OperationalError("it has become read-only")
         return [row[:-1] for row in rows]
 
     def _is_contention(self, error: BaseException) -> bool:
         return self._server.is_contention(error)
-
-
-@lru_cache(maxsize=512)
-def _with_column(query: sa.Select[Any], sql: str) -> sa.Select[Any]:
-    return query.add_columns(sa.literal_column(sql))
 
 
 def _engine(driver: Driver, limit: int | None, isolation: str, **options: bool) -> sa.Engine:
@@ -172,12 +169,10 @@ def _engine(driver: Driver, limit: int | None, isolation: str, **options: bool) 
         if driver.is_read_only(context.original_exception):
             context.is_disconnect = True
 
-    ping = engine.dialect.do_ping
-
     def ping_briefly(dbapi_connection: Any) -> bool:
         """Ping with a short timeout, or a dropped connection would get a statement's time."""
-        with driver.short_timeout(dbapi_connection, PING_LIMIT):
-            return ping(dbapi_connection)
+        driver.ping(dbapi_connection, PING_LIMIT)
+        return True
 
     engine.dialect.do_ping = ping_briefly  # type: ignore[method-assign]
     return engine
