@@ -44,6 +44,17 @@ class PostgresPair:
         yield
         assert self.standby.run("SELECT pg_promote()") == [(True,)]
 
+    @contextmanager
+    def switching_over(self):
+        """Swap the roles as for maintenance. The old primary keeps all its connections."""
+        self.primary.set_read_only(True)
+        [(written,)] = self.primary.run("SELECT CAST(pg_current_wal_lsn() AS text)")
+        eventually(
+            lambda: self.standby.run(f"SELECT 1 WHERE pg_last_wal_replay_lsn() >= '{written}'")
+        )
+        assert self.standby.run("SELECT pg_promote()") == [(True,)]
+        yield
+
     def _is_synchronous(self):
         return self.primary.run("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'")
 

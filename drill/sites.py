@@ -182,9 +182,12 @@ def mysql(stack, folder, build):
 
 
 def redis_cluster(stack, folder, build):
-    """Start two nodes of each role, on PostgreSQL, ClickHouse and a Redis Cluster with replicas."""
-    redis = RedisCluster(stack)
-    settings = {"database_url": stack.enter_context(engines.postgresql()).new_url()}
+    """Start two nodes of each role, on PostgreSQL, ClickHouse and a Redis Cluster with replicas.
+
+    PostgreSQL's switchover is here, because the standby of `cluster` can take over only once.
+    """
+    postgres, redis = PostgresPair(stack), RedisCluster(stack)
+    settings = {"database_url": postgres.url(postgres.primary.port, postgres.standby.port)}
     settings |= {"clickhouse_url": stack.enter_context(clickhouse_server()).new_url()}
     settings |= {"redis_url": redis.url, **probes.SCAN_SETTINGS}
     nodes = [Node(name, role, folder, build, **settings) for role, name in _TWO_OF_EACH]
@@ -198,6 +201,7 @@ def redis_cluster(stack, folder, build):
     comeback = Blow("old master returns", redis.old_master_returning)
     last = [Blow("master killed", redis.master_killed), comeback]
     last += [Blow("master frozen", redis.master_frozen), comeback]
+    last += [Blow("switchover", postgres.switching_over, Effects(parted=_EDGES), is_lasting=False)]
     uses = [
         partial(probes.edges_load_from, "redis", edges),
         partial(probes.edges_share_rate_limits, edges),
