@@ -12,12 +12,16 @@ from hopline.clicks.duckdb.writer import DuckDbClickStore
 from hopline.clicks.mirror.models import MirroredLink, MirrorProgress
 from hopline.clicks.models.results import AMOUNT, StoredConversion
 
+# Comparing codes reads every row. So this compares only the rows from the version `oldest` on, and
+# those with the changed links' ids, which lets DuckDB skip most row groups.
 _FIND_CHANGES = """
-CREATE TEMPORARY TABLE changes AS
+CREATE OR REPLACE TEMPORARY TABLE changes AS
 SELECT $generation::BIGINT AS generation, new.*,
     old.rowid AS old_row, old.link_id AS old_link_id, old.labels AS old_labels
 FROM changed_links AS new LEFT JOIN (
     SELECT rowid, * FROM mirrored_links WHERE generation = $generation AND version >= $oldest
+    UNION ALL SELECT rowid, * FROM mirrored_links SEMI JOIN changed_links USING (link_id)
+    WHERE generation = $generation AND version < $oldest
 ) AS old USING (domain_id, code)
 WHERE old.version IS NULL OR new.version > old.version
 """
@@ -125,9 +129,11 @@ def _merge_links(cursor: Cursor, generation: int, links: Sequence[MirroredLink])
         link_id=array("q", link_ids),
         version=array("q", versions),
         labels=list(map(LABEL_SEPARATOR.join, labels)),
+        has_new_code=array("i", new_codes),
     )
     cursor.register("changed_links", table)
-    # With a lower bound, DuckDB skips the older rows, so making links costs the same at any size.
-    oldest = min(versions) if all(new_codes) else 0
-    cursor.execute(_FIND_CHANGES, {"generation": generation, "oldest": oldest})
+    cursor.execute(_FIND_CHANGES, {"generation": generation, "oldest": min(versions)})
+    if cursor.execute("FROM changes WHERE old_row IS NULL AND NOT has_new_code LIMIT 1").fetchall():
+        # Such a code may have been another link's, whose row can be anywhere.
+        cursor.execute(_FIND_CHANGES, {"generation": generation, "oldest": 0})
     cursor.execute(_APPLY_CHANGES)
