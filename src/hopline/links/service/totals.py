@@ -69,14 +69,12 @@ class CurrentTotals:
 
     async def of(self, stored: Sequence[Link | StoredTotal]) -> list[int]:
         """Return the current total for each stored one."""
-        counts: dict[int, int] = {}
-        if stored:
-            counts = await self._or_else(counts, lambda: self._count(stored))
+        counts = await self._count_unless_down(stored)
         return [_total(each, counts) for each in stored]
 
     async def applied_to(self, links: Sequence[Link]) -> list[Link]:
         """Return the links with their current totals."""
-        return list(map(_with_total, links, await self.of(links)))
+        return _with_totals(links, await self._count_unless_down(links))
 
     def applied_blocking(self, links: Sequence[Link]) -> list[Link]:
         """Do as `applied_to` does, for a job's thread."""
@@ -86,7 +84,7 @@ class CurrentTotals:
             with self._bearing_an_outage():
                 counts = answer.result(DEADLINE)
             answer.cancel()
-        return [_with_total(link, _total(link, counts)) for link in links]
+        return _with_totals(links, counts)
 
     async def are_behind_or_raise(self) -> bool:
         """Do as `are_behind` does, but wait for the click store, and raise if it is down."""
@@ -94,8 +92,11 @@ class CurrentTotals:
 
     async def applied_or_raise(self, links: Sequence[Link]) -> list[Link]:
         """Do as `applied_to` does, but wait for the click store, and raise if it is down."""
-        counts = await self._or_raise(lambda: self._count(links))
-        return [_with_total(link, _total(link, counts)) for link in links]
+        return _with_totals(links, await self._or_raise(lambda: self._count(links)))
+
+    async def _count_unless_down(self, stored: Sequence[Link | StoredTotal]) -> dict[int, int]:
+        """Return the click store's counts by link id. There are none while it is down."""
+        return await self._or_else({}, lambda: self._count(stored)) if stored else {}
 
     async def _or_else(self, default: Result, read: Callable[[], Result]) -> Result:
         if self._counts and not self._breaker.is_open:
@@ -147,5 +148,5 @@ def _total(stored: Link | StoredTotal, counts: dict[int, int]) -> int:
     return max(stored.clicks, stored.imported_clicks + counts.get(stored.id, 0))
 
 
-def _with_total(link: Link, total: int) -> Link:
-    return link if total == link.clicks else replace(link, clicks=total)
+def _with_totals(links: Sequence[Link], counts: dict[int, int]) -> list[Link]:
+    return [replace(link, clicks=_total(link, counts)) for link in links]
