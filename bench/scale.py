@@ -32,7 +32,14 @@ TURN_SECONDS = 0.5
 # A range that begins and ends within a quarter of an hour, in a zone that is 5:45 ahead of UTC.
 _RAGGED = {"from": "2026-01-03T07:11:13Z", "to": "2026-01-26T16:52:41Z", "tz": "Asia/Kathmandu"}
 _ONE_DAY = {"from": "2026-01-14T16:00:00Z", "to": "2026-01-15T16:00:00Z", "tz": "Asia/Shanghai"}
-_RANGES = {"": {}, ", a ragged range": _RAGGED, ", a day in Shanghai": _ONE_DAY}
+# The longest kind of range that no rollup helps with, because it holds no whole hour.
+_NO_WHOLE_HOUR = {"from": "2026-01-20T10:05:00Z", "to": "2026-01-20T11:55:00Z"}
+_RANGES = {
+    "": {},
+    ", a ragged range": _RAGGED,
+    ", a day in Shanghai": _ONE_DAY,
+    ", 110 minutes": _NO_WHOLE_HOUR,
+}
 
 
 class _Site(NamedTuple):
@@ -160,10 +167,12 @@ def _redirects(bench, sites):
     for draw in ("log-uniform", "uniform"):
         costs = []
         for size, server, _ in sites:
-            rounds = bench.yardstick.measure(
-                server, lambda server=server, size=size, draw=draw: bench.visit(server, size, draw)
-            )
-            costs.append(median(rounds).cost)
+
+            def visit(server=server, size=size, draw=draw):
+                server.warm_up()
+                return bench.visit(server, size, draw)
+
+            costs.append(median(bench.yardstick.measure(server, visit)).cost)
         _compare(f"a redirect, {draw} over all, N", costs, VERY_FLAT)
 
 
@@ -191,6 +200,7 @@ def _creation(bench, sites):
 def _cost(bench, site, work):
     """Return what some work costs a server in N, with all that follows it in the background."""
     site.server.rest()
+    site.server.warm_up()
     n, before = bench.yardstick.n(), site.server.cpu_seconds()
     work(site)
     site.server.rest()

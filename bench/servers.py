@@ -208,6 +208,16 @@ class Hopline(Server):
                 spool.append(batch.encode())
         self.settle()
 
+    def warm_up(self):
+        """Read the links database into the system's page cache.
+
+        Some virtual machines drop a file's pages after a minute without use, however much memory
+        is free. The larger of two databases would then pay for the disk, and the smaller would not.
+        """
+        with (self._data / "links.db").open("rb") as file:
+            while file.read(1 << 20):
+                pass
+
     def stored_clicks(self):
         stats = self.api.get("/stats").raise_for_status().json()
         return stats["clicks"] + stats["bots"]
