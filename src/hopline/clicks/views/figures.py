@@ -7,11 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from babel import numbers
 
+from hopline.clicks.models.reports import Counts
 from hopline.clicks.models.results import Results
 from hopline.clicks.service.stats import Stats
 from hopline.web.viewer import Guest
 
 NO_VALUE = "\N{EN DASH}"
+ESTIMATED = "\N{ALMOST EQUAL TO}"
 
 Amount = TypeVar("Amount", float, Decimal)
 
@@ -37,10 +39,17 @@ def click_figures(viewer: Guest, stats: Stats) -> list[Figure]:
     """Return the totals of clicks, visitors and bots."""
     gettext, counts = viewer.gettext, stats.report.counts
 
+    def shown(totals: Counts, name: str) -> str:
+        mark = ESTIMATED if name == "visitors" and totals.visitors_estimated else ""
+        return mark + viewer.formats.number(getattr(totals, name))
+
     def figure(name: str, label: str, hint: str) -> Figure:
-        now, number = getattr(counts, name), viewer.formats.number
-        before = getattr(stats.previous.counts, name) if stats.previous else None
-        return Figure(name, label, number(now), hint, _change(now, before, number))
+        now = getattr(counts, name)
+        change = None
+        if previous := stats.previous:
+            before = getattr(previous.counts, name)
+            change = _change(now, before, lambda _: shown(previous.counts, name))
+        return Figure(name, label, shown(counts, name), hint, change)
 
     if stats.knows_bots:
         bots = figure("bots", gettext("Bots"), gettext("Not counted as clicks"))
@@ -48,7 +57,7 @@ def click_figures(viewer: Guest, stats: Stats) -> list[Figure]:
         bots = Figure("bots", gettext("Bots"), NO_VALUE, gettext("Unknown under this filter"))
     compared = [counts, stats.previous.counts] if stats.previous else [counts]
     if any(each.visitors_estimated for each in compared):
-        of_visitors = gettext("Each counts once a day. Estimated, within one per cent")
+        of_visitors = gettext("Each counts once a day. ≈ is an estimate within 1%%")
     else:
         of_visitors = gettext("Each counts once a day")
     return [
