@@ -303,11 +303,6 @@ class LinkReadService:
         select: _Select = partial(self._store.select, is_first=bool(query.text))
         may_ask_index = bool(query.text)
         for number in range(MAX_SEARCH_STEPS):
-            if may_ask_index and number == (2 if links else 1):
-                select = await self._searches.run(self._quickest_select, query)
-                may_ask_index = False
-            elif number == 1:
-                select = self._store.select
             limit = SCREENED_IN_A_STEP if query.state else query.limit - len(links)
             rest = dataclasses.replace(query, limit=limit, after=cursor, now=now)
             step = await self._searches.run(self._search_step, select, rest)
@@ -315,6 +310,11 @@ class LinkReadService:
             cursor = step.next_cursor
             if cursor is None or len(links) >= query.limit:
                 break
+            if number == 0 and links:
+                select = self._store.select  # The words seem common, so one whole step may do.
+            elif may_ask_index:
+                select = await self._searches.run(self._quickest_select, query)
+                may_ask_index = False
         if len(links) > query.limit:
             del links[query.limit :]
             cursor = Cursor.at(links[-1], query.sort)

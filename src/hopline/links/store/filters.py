@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from hopline.core.text import fold
 from hopline.domains.models import DEFAULT_DOMAIN
+from hopline.links.lists import LinkQuery
 from hopline.links.models import Lifecycle
 from hopline.links.scopes import Scope
 from hopline.links.store.rows import (
@@ -120,6 +121,21 @@ class FilterSql:
             is_a_domain = _OTHER.c.label.startswith(self._prefix + DOMAIN_LABEL)
             conditions.append(~_has(link_id, is_a_domain))
         return conditions
+
+
+def filters_of(query: LinkQuery) -> FilterSql:
+    """Return the SQL for all of a query's filters except its state."""
+    return FilterSql(
+        query.scope,
+        query.tags,
+        query.domain_id,
+        search_words(query.text),
+        text_domain_id=query.text_domain_id,
+        owner_id=query.owner_id,
+        campaign_id=query.campaign_id,
+        external_id=query.external_id,
+        lifecycle=query.lifecycle,
+    )
 
 
 def search_words(text: str) -> list[str]:

@@ -32,10 +32,10 @@ from hopline.links.store.search import (
     select_among,
     select_page,
     shortlist,
-    walk,
 )
 from hopline.links.store.totals import raise_totals
 from hopline.links.store.transaction import LinkTransaction, OrphanRowsError, recover_orphans
+from hopline.links.store.walking import walk
 from hopline.storage.database import Database
 from hopline.storage.repository import FEED_POSITION, Table, appending, page_of
 from hopline.storage.schema import (

@@ -26,6 +26,7 @@ from hopline.storage.schema import (
 TAG_LABEL = "tag:"  # the prefix of a tag's label
 ALIAS_STANDING = 3  # takes the place of a `Lifecycle` in an alias's row; see aliases.py
 LINK_ID = sa.func.coalesce(links.c.alias_of, links.c.id)  # of the link that a row stands for
+UNDELETED = (Lifecycle.PRESENT, Lifecycle.ARCHIVED)
 
 # The table that holds the whole of a link in each lifecycle, and the prefix of its labels there.
 TABLES = {

@@ -1,4 +1,4 @@
-"""Lists, searches and walks through links, each page from one range of an index.
+"""Lists and searches links, each page from one range of an index.
 
 `filters.py` says which links a query matches. This file chooses the index and pages through it by
 cursor. A scope with teams has one range for each team, and a page merges their first entries. If no
@@ -8,7 +8,7 @@ shortlist from `text_index` instead.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -17,14 +17,12 @@ from typing import Any
 import sqlalchemy as sa
 from more_itertools import chunked
 
-from hopline.core.text import fold
 from hopline.links.lists import Cursor, LinkPage, LinkQuery, Sort
-from hopline.links.models import Lifecycle, Link, State
-from hopline.links.store.filters import Condition, FilterSql, search_words
+from hopline.links.models import Lifecycle, State
+from hopline.links.store.filters import Condition, FilterSql, filters_of, search_words
 from hopline.links.store.lookups import WHOLE_LINKS
-from hopline.links.store.rows import from_row, labels_for
+from hopline.links.store.rows import UNDELETED, from_row, labels_for
 from hopline.links.store.text_index.reader import ids_with_texts, propose
-from hopline.storage.database import Database
 from hopline.storage.schema import (
     link_counts,
     link_labels,
@@ -36,9 +34,6 @@ SEARCH_STEP = 10_000
 # A search for words first looks at this many, which fills a page for a common word.
 FIRST_STEP = 1000
 _MAX_IDS_IN_A_QUERY = 2000
-_UNDELETED = (Lifecycle.PRESENT, Lifecycle.ARCHIVED)
-
-_Position = tuple[float, int]  # a link's creation time and its id
 
 
 @dataclass(frozen=True)
@@ -94,7 +89,7 @@ class _Index:
 
 def is_search(query: LinkQuery) -> bool:
     """Return whether links must be examined one by one, because no index lists just these."""
-    filters = _filters(query)
+    filters = filters_of(query)
     return len(filters.labels) > 1 or bool(filters.row_conditions or query.state)
 
 
@@ -134,7 +129,7 @@ def shortlist(connection: sa.Connection, query: LinkQuery) -> list[Cursor] | Non
         candidates = candidates._replace(ids=sorted({*candidates.ids, *on_domain}))
     if len(candidates.ids) > FIRST_STEP and _has_fewer(connection, index, len(candidates.ids)):
         return None
-    link_ids = set(ids_with_texts(connection, _filters(query), candidates))
+    link_ids = set(ids_with_texts(connection, filters_of(query), candidates))
     # As a condition, `is_listed` would tempt an engine to go through the whole list.
     listed = sa.select(index.value, index.link_id, sa.or_(*index.conditions).label("is_listed"))
     entries = [
@@ -231,7 +226,7 @@ def _matching(
     connection: sa.Connection, query: LinkQuery, link_ids: Sequence[int]
 ) -> dict[int, sa.Row[Any]]:
     """Return, by id, the rows of those links that also match the filters beyond the index."""
-    filters = _filters(query)
+    filters = filters_of(query)
     for choice in filters.other_choices:
         labelled = sa.select(link_labels.c.link_id).where(link_labels.c.label.in_(choice))
         link_ids = connection.scalars(labelled.where(link_labels.c.link_id.in_(link_ids))).all()
@@ -253,16 +248,16 @@ def ids_in(query: LinkQuery) -> sa.CompoundSelect[Any]:
 
     It is one statement, so that a link on its way to the archive counts once.
     """
-    return sa.union_all(*(_ids(replace(query, lifecycle=each)) for each in _UNDELETED))
+    return sa.union_all(*(_ids(replace(query, lifecycle=each)) for each in UNDELETED))
 
 
 def imported_clicks_in(query: LinkQuery) -> sa.CompoundSelect[Any]:
     """Return a query for two sums of imported totals: of links in use, and of archived ones."""
     sums = []
-    for part in (replace(query, lifecycle=each) for each in _UNDELETED):
+    for part in (replace(query, lifecycle=each) for each in UNDELETED):
         # In this order the index is `link_counts` or `link_labels`, which both have the totals.
         ids = _ids(replace(part, sort=Sort.MOST_CLICKED))
-        totals = (link_labels if _filters(part).index_labels else link_counts).c.imported_clicks
+        totals = (link_labels if filters_of(part).index_labels else link_counts).c.imported_clicks
         if part == LinkQuery():
             ids = sa.select()  # no condition needs the links' own rows
         sums.append(ids.with_only_columns(sa.func.sum(totals)).where(totals > 0))
@@ -274,7 +269,7 @@ def _ids(query: LinkQuery) -> sa.Select[Any]:
     index, statement = _plan(query)
     # The links' own rows may be on shards, so they are not read if the labels can decide.
     if index.link_id.table is link_labels and not query.state:
-        conditions = _filters(query).by_labels_alone(index.link_id)
+        conditions = filters_of(query).by_labels_alone(index.link_id)
         statement = statement if conditions is None else sa.select().where(*conditions)
     return statement.with_only_columns(index.link_id).where(sa.or_(*index.conditions))
 
@@ -291,7 +286,7 @@ def _end_of_step(
 def _plan(query: LinkQuery) -> tuple[_Index, sa.Select[Any]]:
     """Choose the index for a query, and return it with the statement for the matching links."""
     by_clicks, sort = query.sort is Sort.MOST_CLICKED, query.sort
-    filters = _filters(query)
+    filters = filters_of(query)
     table = filters.table
     counted = link_counts.c.link_id == table.c.id
     is_in_use = query.lifecycle is Lifecycle.PRESENT
@@ -315,20 +310,6 @@ def _plan(query: LinkQuery) -> tuple[_Index, sa.Select[Any]]:
     statement = sa.select(table, counts.clicks, counts.imported_clicks).select_from(source)
     return index, statement.where(
         *filters.other_labels(index.link_id), *_row_conditions(filters, query)
-    )
-
-
-def _filters(query: LinkQuery) -> FilterSql:
-    return FilterSql(
-        query.scope,
-        query.tags,
-        query.domain_id,
-        search_words(query.text),
-        text_domain_id=query.text_domain_id,
-        owner_id=query.owner_id,
-        campaign_id=query.campaign_id,
-        external_id=query.external_id,
-        lifecycle=query.lifecycle,
     )
 
 
@@ -357,78 +338,3 @@ def _may_be_in(table: sa.Table, state: State, now: float) -> Condition:
         sa.case(*((sign, each.value) for each, sign in signs.items()), else_=State.ACTIVE.value)
         == state.value
     )
-
-
-def walk(
-    database: Database,
-    query: LinkQuery,
-    read_links: Callable[[sa.Connection, Collection[int]], list[Link]],
-) -> Iterator[list[Link]]:
-    """Yield the matching links, in use or archived, oldest first, in at least one page.
-
-    Exports use this. A link keeps its creation time and its id when it enters or leaves the
-    archive. So one position in both indexes, which one statement advances, passes every link
-    exactly once. `read_links` finds links by their ids.
-    """
-
-    def read_page(
-        connection: sa.Connection, after: _Position | None
-    ) -> tuple[list[_Position], list[Link]]:
-        positions = _positions_after(connection, query, after)
-        # Later links are left out, or a code that is deleted and made again could come twice.
-        ids = [link_id for _, link_id in positions if link_id <= newest_id]
-        return positions, read_links(connection, ids) if ids else []
-
-    with database.reading() as connection:
-        newest_id = (
-            connection.scalar(sa.select(links.c.id).order_by(links.c.id.desc()).limit(1)) or 0
-        )
-    after = None
-    while True:
-        positions, found = database.read_on_replica(partial(read_page, after=after))
-        wanted = (link for link in found if _matches(link, query))
-        yield sorted(wanted, key=lambda link: (link.created_at, link.id))
-        if len(positions) < query.limit:
-            return
-        after = positions[-1]
-
-
-def _positions_after(
-    connection: sa.Connection, query: LinkQuery, after: _Position | None
-) -> list[_Position]:
-    """Return the next page of positions, among which are those of the links that are wanted."""
-    queries = []
-    for created_at, link_id, is_listed in _indexes_to_walk(query):
-        # There are two ranges, for the reason given in `_Index.ranges`.
-        ranges: list[sa.ColumnElement[bool]] = [sa.true()]
-        if after:
-            ranges = [sa.and_(created_at == after[0], link_id > after[1]), created_at > after[0]]
-        for part in ranges:
-            statement = sa.select(created_at, link_id).where(is_listed, part)
-            page = statement.order_by(created_at, link_id).limit(query.limit).subquery()
-            queries.append(sa.select(page))
-    found = {(row[0], row[1]) for row in connection.execute(sa.union_all(*queries))}
-    return sorted(found)[: query.limit]
-
-
-def _matches(link: Link, query: LinkQuery) -> bool:
-    """Return whether a link has the query's scope, domain and tags. An index covers only one."""
-    return (
-        query.scope.includes(link)
-        and query.owner_id in (None, link.owner_id)
-        and query.campaign_id in (None, link.campaign_id)
-        and query.domain_id in (None, link.domain_id)
-        and set(map(fold, query.tags)).issubset(map(fold, link.options.tags))
-    )
-
-
-def _indexes_to_walk(
-    query: LinkQuery,
-) -> Iterator[tuple[sa.Column[float], sa.Column[int], sa.ColumnElement[bool]]]:
-    """Yield the ranges of the links in use, and those of the archived ones."""
-    for standing in _UNDELETED:
-        if choices := _filters(replace(query, lifecycle=standing)).labels:
-            for name in choices[0]:
-                yield link_labels.c.created_at, link_labels.c.link_id, link_labels.c.label == name
-        else:
-            yield links.c.created_at, links.c.id, links.c.standing == standing.value
