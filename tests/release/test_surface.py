@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -34,7 +35,8 @@ def test_no_route_field_option_setting_or_metric_of_a_release_is_broken(release)
 def test_every_intended_break_has_an_upgrade_step_in_the_changelog():
     changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
     for release, names in INTENDED_BREAKS.items():
-        steps = changelog.partition(f"### Upgrading from {release}")[2].partition("\n#")[0]
+        section = changelog.partition(f"### Upgrading from {release}")[2]
+        steps = re.split(r"\n#{2,3} ", section)[0]
         assert [name for name in names.values() if f"`{name}`" not in steps] == []
 
 
