@@ -109,7 +109,7 @@ class Settings(BaseSettings):
     """The header in which a trusted proxy names the visitor's
     [country](../how-to/count-clicks-by-country.md), such as `CF-IPCountry`."""
     geoip_file: LocalPath | None = None
-    """A GeoIP file in MaxMind's format, for regions and for visitors without that header."""
+    """A GeoIP file in MaxMind's format, for regions, cities and visitors without that header."""
     templates: LocalPath | None = None
     """A folder of [your own pages](../how-to/customise-visitor-pages.md)."""
 
