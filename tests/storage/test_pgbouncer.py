@@ -87,6 +87,15 @@ def test_a_read_gives_its_session_back_to_the_pooler(url):
         assert other.execute("SELECT 1").fetchone() == (1,)
 
 
+def test_a_reads_own_transaction_has_its_limits_too(url):
+    with (
+        database_at(url) as database,
+        database.reading() as connection,
+        connection.connection.driver_connection.transaction(),
+    ):
+        assert connection.execute(SHOW_LIMITS).one() == ("15s", "5s", "15s")
+
+
 def test_a_transaction_that_begins_with_many_rows_has_its_limits_too(url):
     table = sa.table("numbers", sa.column("number"))
     with database_at(url) as database:

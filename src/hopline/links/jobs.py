@@ -1,5 +1,7 @@
 """Moves links that ended long ago to the archive, empties the trash, and indexes for search."""
 
+import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -12,12 +14,15 @@ from hopline.links.store.links import LinkStore
 from hopline.links.store.text_index.progress import Progress
 from hopline.links.store.text_index.writer import PAUSE_BETWEEN_COMMITS, IndexWriter
 
+log = logging.getLogger(__name__)
+
 ARCHIVE_STEP = 100  # links in one commit
 INDEX_INTERVAL = 1.0  # seconds
-# A purge rewrites the whole search index, so a rest follows it. On a database server the rest is
-# long, because the replicas have to repeat the work.
+# A purge rewrites the whole search index, so a rest follows it. A database server's replicas have
+# to repeat the work, so there a purge that no erasure waits for is rare.
 REST_FOR_EACH_SECOND_OF_PURGING = 10
-LEAST_REST_ON_A_SERVER = HOUR
+LEAST_REST_ON_A_SERVER = MINUTE
+LEAST_REST_ON_A_SERVER_WITHOUT_ERASURES = HOUR
 
 
 def archive_ended(store: LinkStore, before: float, limit: int) -> int:
@@ -67,11 +72,16 @@ class TrashEmptying:
 class SearchIndexing:
     """The worker's jobs that keep the search index current, and purge it of erased links."""
 
-    def __init__(self, index: IndexWriter, scrub: Callable[[], None], is_local: bool) -> None:
+    def __init__(
+        self, index: IndexWriter, scrub: Callable[[], None], is_local: bool, clock: Clock
+    ) -> None:
         """Take the index. `scrub` overwrites what the links database has deleted."""
         self._index = index
         self._scrub = scrub
         self._least_rest = INDEX_INTERVAL if is_local else LEAST_REST_ON_A_SERVER
+        self._least_idle_rest = 0 if is_local else LEAST_REST_ON_A_SERVER_WITHOUT_ERASURES
+        self._clock = clock
+        self._ended_at = -math.inf
         self._purge: Iterator[None] | None = None
         self._began = 0.0
 
@@ -83,18 +93,20 @@ class SearchIndexing:
         """Do a step of a purge if one is due, and return the seconds until the next run."""
         purge, self._purge = self._purge, None  # After an error, the purge begins again.
         if purge is None:
-            if (due := self._index.due_purge()) is None:
+            is_resting = 0 <= self._clock() - self._ended_at < self._least_idle_rest
+            if (due := self._index.due_purge()) is None or (is_resting and not due.erasures):
                 return INDEX_INTERVAL
             purge, self._began = self._steps_of_purge(due), time.monotonic()
         for _ in purge:
             self._purge = purge
             return SHORT_PAUSE
-        seconds = time.monotonic() - self._began
+        seconds, self._ended_at = time.monotonic() - self._began, self._clock()
+        log.info("search index purged", extra={"seconds": round(seconds, 1)})
         return max(self._least_rest, seconds * REST_FOR_EACH_SECOND_OF_PURGING)
 
     def finish_erasures(self) -> float:
         """Take erased links out of the index at once, for a command that runs without a worker."""
-        while self._index.has_begun() and self._index.index_next():
+        while self._index.remove_next():
             pass
         if due := self._index.due_purge():
             for _ in self._steps_of_purge(due):

@@ -77,6 +77,17 @@ class _Connection(psycopg.Connection[Any]):
                 self.pgconn.finish()
             raise
 
+    @contextmanager
+    def transaction(self, *arguments: Any, **options: Any) -> Iterator[psycopg.Transaction]:
+        with super().transaction(*arguments, **options) as transaction:
+            self.set_local_limits()
+            yield transaction
+
+    def set_local_limits(self) -> None:
+        """Set the time limits of this transaction, if a pooler is in between."""
+        if self.local_limits:
+            psycopg.Cursor(self).execute(self.local_limits.encode())
+
     def ping(self) -> None:
         self._ask("SELECT TRUE")
 
@@ -134,13 +145,14 @@ class _PooledCursor(psycopg.Cursor[Any]):
     @contextmanager
     def _limited(self) -> Iterator[None]:
         connection = self._conn
-        if connection.info.transaction_status != TransactionStatus.IDLE:
-            yield
-            return
+        is_idle = connection.info.transaction_status == TransactionStatus.IDLE
+        if is_idle and not connection.autocommit:
+            connection.set_local_limits()
+        # A statement without a time limit needs no transaction, and some refuse to run in one.
+        needs_transaction = is_idle and connection.autocommit and connection.deadline
         # A pipeline would save round trips, but psycopg may end one with a Flush message. PgBouncer
         # then keeps a session for this client, and waits for an answer that never comes.
-        with connection.transaction() if connection.autocommit else nullcontext():
-            psycopg.Cursor(connection).execute(connection.local_limits.encode())
+        with connection.transaction() if needs_transaction else nullcontext():
             yield
 
 

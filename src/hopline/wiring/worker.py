@@ -290,6 +290,7 @@ def build_worker(settings: Settings, backends: Backends, clock: Clock) -> Worker
             IndexWriter(backends.database),
             partial(_scrub_links, settings),
             backends.database.is_local,
+            clock,
         ),
         feed_pruner=FeedPruner(feed, clock, filter_saver.needed_position),
         filter_saver=filter_saver,

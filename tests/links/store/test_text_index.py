@@ -4,22 +4,27 @@ import random
 from collections import Counter
 
 import pytest
+import sqlalchemy as sa
 
 from hopline.auth.models import ALL, OPERATOR, Caller
 from hopline.changefeed.store import ChangeFeed
-from hopline.core.clock import DAY
+from hopline.core.clock import DAY, MINUTE
+from hopline.core.scheduler import SHORT_PAUSE
 from hopline.links.jobs import SearchIndexing, TrashEmptying, archive_ended
 from hopline.links.lists import LinkQuery, Sort
 from hopline.links.models import Lifecycle, State
 from hopline.links.scopes import EVERYONE, Scope
 from hopline.links.service.trash import TrashService
 from hopline.links.store.links import LinkStore
-from hopline.links.store.text_index import engines, reader, tokens, writer
+from hopline.links.store.text_index import engines, reader, steps, tokens, writer
 from hopline.links.store.text_index.writer import IndexWriter
 from hopline.shlink.models import Column, Ordering, ShlinkFilter
 from hopline.shlink.store import ShlinkQueries
+from hopline.storage import schema
 from hopline.storage import sqlite as sqlite_files
+from tests.support.engines import database_at
 from tests.support.links import create, create_all, draft, open_link_services, open_services, walk
+from tests.support.pgbouncer import pgbouncer, through
 
 pytestmark = pytest.mark.anyio
 
@@ -60,7 +65,7 @@ def short_steps(monkeypatch):
     monkeypatch.setattr("hopline.links.store.search.FIRST_STEP", 2)
     monkeypatch.setattr("hopline.links.store.search.SEARCH_STEP", 40)
     monkeypatch.setattr("hopline.links.store.search._has_fewer", lambda *_: False)
-    monkeypatch.setattr(writer, "LINKS_IN_A_STEP", 32)
+    monkeypatch.setattr(steps, "LINKS_IN_A_STEP", 32)
     monkeypatch.setattr(writer, "CHARACTERS_IN_A_COMMIT", 2000)
     monkeypatch.setattr(writer, "PAUSE_BETWEEN_COMMITS", 0)
 
@@ -303,12 +308,12 @@ async def test_a_worker_that_was_overtaken_writes_nothing(links, database, monke
     catch_up(database)
     await links.edit("a", {"title": "zebra"})
     slow, writes = IndexWriter(database), []
-    monkeypatch.setattr(slow, "_write", lambda *step: writes.append(step))
+    monkeypatch.setattr(slow, "_write", writes.append)
     slow.index_next()
     await links.edit("a", {"title": "tapir"})
     catch_up(database)
     with pytest.raises(writer._OvertakenError):
-        IndexWriter(database)._write(*writes[0])
+        IndexWriter(database)._write(writes[0])
     assert (link.id in proposed(database, "tapir"), proposed(database, "zebra")) == (True, [])
 
 
@@ -341,15 +346,19 @@ def index_bytes(database, tmp_path):
         return repr([run(f"SELECT word FROM {part}").all() for part in parts]).encode()
 
 
-async def test_an_erased_link_leaves_no_word_of_any_version_in_the_index(
-    database, clock, tmp_path, monkeypatch
-):
+def jobs_of(database, clock, tmp_path):
     def scrub():
         if database.is_local:
             sqlite_files.scrub(tmp_path / "links.db")
 
+    return SearchIndexing(IndexWriter(database), scrub, database.is_local, clock)
+
+
+async def test_an_erased_link_leaves_no_word_of_any_version_in_the_index(
+    database, clock, tmp_path, monkeypatch
+):
     monkeypatch.setattr(engines.SqliteIndex, "PAGES_IN_A_MERGE", 1)
-    jobs = SearchIndexing(index := IndexWriter(database), scrub, database.is_local)
+    jobs, index = jobs_of(database, clock, tmp_path), IndexWriter(database)
     with open_link_services(database, clock) as services:
         filler = [draft(f"{E}/{n * 7919**3}", code=f"c{n}") for n in range(200)]
         await services.creator.create_many(OPERATOR, [draft(code="a", title="xqokapi"), *filler])
@@ -368,6 +377,96 @@ async def test_an_erased_link_leaves_no_word_of_any_version_in_the_index(
     assert 2 in proposed(database, "c0")
 
 
+async def index_a_secret(services, database):
+    """Index a link whose title has the word `okapi`, among others."""
+    secret = draft(code="a", title="xqokapi")
+    await services.creator.create_many(OPERATOR, [secret, *wordy(random.Random(1), 100)])
+    catch_up(database)
+
+
+def run_purge(jobs):
+    """Run the job to the end of a purge, and return the seconds of its rest."""
+    while (pause := jobs.purge_search_index()) == SHORT_PAUSE:
+        pass
+    return pause
+
+
+async def test_on_a_server_an_erasure_does_not_wait_out_the_rest_after_other_purges(
+    postgresql, clock, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(writer, "REWRITES_BEFORE_A_PURGE", 1)
+    monkeypatch.setattr("hopline.links.jobs.REST_FOR_EACH_SECOND_OF_PURGING", 0)
+    with postgresql.emptied_database() as database, open_link_services(database, clock) as services:
+        jobs = jobs_of(database, clock, tmp_path)
+        await index_a_secret(services, database)
+        for tag, stays_due in (("one", False), ("two", True)):
+            await services.editor.edit(OPERATOR, "a", {"tags": [tag]})
+            catch_up(database)
+            assert run_purge(jobs) <= MINUTE
+            assert bool(IndexWriter(database).due_purge()) == stays_due
+        await trash_of(services, database, clock).erase(OPERATOR, "a")
+        catch_up(database)
+        assert run_purge(jobs) == MINUTE
+        assert b"okapi" not in index_bytes(database, tmp_path)
+
+
+async def test_the_index_is_searched_and_purged_through_a_pooler(postgresql, clock, tmp_path):
+    with (
+        postgresql.emptied_database(),
+        pgbouncer(postgresql) as pooler,
+        database_at(through(pooler, postgresql, postgresql.reused_url)) as database,
+        open_link_services(database, clock) as services,
+    ):
+        await index_a_secret(services, database)
+        assert 1 in proposed(database, "okapi")
+        await trash_of(services, database, clock).erase(OPERATOR, "a")
+        catch_up(database)
+        run_purge(jobs_of(database, clock, tmp_path))
+        assert b"okapi" not in index_bytes(database, tmp_path)
+
+
+@pytest.mark.parametrize("is_offline", [False, True])
+async def test_an_erasure_does_not_wait_for_the_rest_of_the_index(
+    sqlite, clock, tmp_path, is_offline
+):
+    jobs = jobs_of(sqlite, clock, tmp_path)
+    with open_link_services(sqlite, clock) as services:
+        await index_a_secret(services, sqlite)
+        await services.creator.create_many(OPERATOR, wordy(random.Random(2), 200))
+        await trash_of(services, sqlite, clock).erase(OPERATOR, "a")
+    if is_offline:
+        jobs.finish_erasures()
+    else:
+        jobs.index_links()
+        run_purge(jobs)
+    assert b"okapi" not in index_bytes(sqlite, tmp_path)
+    assert IndexWriter(sqlite).backlog() > 100
+
+
+async def test_an_index_that_has_become_unusable_keeps_no_erased_word_and_can_be_built_again(
+    database, clock, tmp_path, monkeypatch
+):
+    jobs = jobs_of(database, clock, tmp_path)
+    with open_link_services(database, clock) as services:
+        await index_a_secret(services, database)
+        await services.creator.create_many(OPERATOR, [draft(code="b", title="zebra")])
+        assert b"okapi" in index_bytes(database, tmp_path)
+        with monkeypatch.context() as broken, database.reading() as connection:
+            broken.setattr(type(engines.index_of(connection)), "obstacle", lambda *_: "unusable")
+            await trash_of(services, database, clock).erase(OPERATOR, "a")
+            catch_up(database)
+            run_purge(jobs)
+            assert b"okapi" not in index_bytes(database, tmp_path)
+            catch_up(database)
+            assert not IndexWriter(database).due_purge()
+            for table in (schema.search_blocks, schema.search_removals):
+                assert connection.execute(sa.select(table)).all() == []
+        database.close()  # An obstacle ends only with a restart, which ends all connections.
+        await services.creator.create_many(OPERATOR, wordy(random.Random(2), 32))
+    catch_up(database)
+    assert (len(proposed(database, "zebra")), proposed(database, "okapi")) == (16, [])
+
+
 def wordy(dice, count):
     """Return drafts of links that each fill about a tenth of a page of SQLite's index."""
     return [draft(f"{E}/{dice.randbytes(20).hex()}") for _ in range(count)]
@@ -382,7 +481,7 @@ def purge(database):
 async def test_a_purge_leaves_no_erased_word_however_the_index_has_grown(
     sqlite, clock, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(writer, "LINKS_IN_A_STEP", 1000)
+    monkeypatch.setattr(steps, "LINKS_IN_A_STEP", 1000)
     monkeypatch.setattr(writer, "CHARACTERS_IN_A_COMMIT", 10**6)
     dice = random.Random(1)
     growth = {"okapi": 16, "zebra": 96, "tapir": 16, "hyrax": 16, "lemur": 400}

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from hopline.links.store.text_index.progress import start_again
+from hopline.links.store.text_index.progress import rewind, start_again
 from hopline.links.store.text_index.tokens import Term, tokens_of
 from hopline.storage.database import Database
 
@@ -36,6 +36,9 @@ class FullTextIndex(Protocol):
 
     def purge(self, database: Database) -> Iterator[None]:
         """Rewrite the index without the tokens of removed documents, in steps if possible."""
+
+    def clear(self, database: Database) -> None:
+        """Remove all documents and their tokens, in a way that works despite any obstacle."""
 
 
 class SqliteIndex:
@@ -83,6 +86,17 @@ class SqliteIndex:
     def purge(self, database: Database) -> Iterator[None]:
         yield from self._merges(database, then=self._begin_full_merge)
         yield from self._merges(database)
+
+    def clear(self, database: Database) -> None:
+        # Without FTS5, the table can be neither emptied nor dropped. So its own tables get what
+        # FTS5's `delete-all` writes: no averages, and a structure with only its cookie.
+        with database.writing() as connection:
+            run = connection.exec_driver_sql
+            cookie = run("SELECT block FROM search_index_data WHERE id = 10").scalar_one()[:4]
+            run("DELETE FROM search_index_idx")
+            run("DELETE FROM search_index_data")
+            run("INSERT INTO search_index_data VALUES (1, x''), (10, ?)", (cookie + bytes(3),))
+            start_again(connection)
 
     def _merges(
         self, database: Database, then: Callable[[sa.Connection], None] | None = None
@@ -174,6 +188,9 @@ class PostgresIndex:
                     driver.autocommit = False
         yield
 
+    def clear(self, database: Database) -> None:
+        _truncate(database)
+
 
 class MySqlIndex:
     """InnoDB's FULLTEXT index with the plain parser, which MariaDB has too."""
@@ -215,8 +232,20 @@ class MySqlIndex:
             connection.exec_driver_sql("ALTER TABLE search_index FORCE")
         yield
 
+    def clear(self, database: Database) -> None:
+        _truncate(database)
+
     def _spelt(self, *tokens: str) -> str:
         return _in_ascii(self.PADDING + f" {self.PADDING}".join(tokens))
+
+
+def _truncate(database: Database) -> None:
+    """Empty a server's index. MySQL commits each of these statements, so their order matters."""
+    with database.read_without_timeout() as connection:
+        rewind(connection)
+        # A document that outlasted its tokens would never be indexed again.
+        connection.exec_driver_sql("TRUNCATE search_blocks")
+        connection.exec_driver_sql("TRUNCATE search_index")
 
 
 def _in_ascii(tokens: str) -> str:

@@ -57,6 +57,11 @@ def read_progress(connection: sa.Connection) -> Progress | None:
 def start_again(connection: sa.Connection) -> None:
     """Forget every document, in the transaction that empties the full-text index."""
     connection.execute(search_blocks.delete())
+    rewind(connection)
+
+
+def rewind(connection: sa.Connection) -> None:
+    """Record that the index has reached no link, so that every block is compared again."""
     revision = search_progress.c.revision + 1
     connection.execute(search_progress.update().values(revision=revision, next_block=0))
 
