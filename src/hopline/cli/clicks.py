@@ -198,7 +198,11 @@ def stats(
         ),
     ] = None,
     interval: Annotated[
-        Interval | None, typer.Option(help="The time that each bar covers.", show_default="day")
+        Interval | None,
+        typer.Option(
+            help="The time that each bar covers.",
+            show_default=f"day; hour in a chart of up to {FEW_DAYS} days",
+        ),
     ] = None,
     referrer: Filter = None,
     country: Filter = None,

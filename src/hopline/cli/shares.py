@@ -17,7 +17,7 @@ app = typer.Typer(help="Share reports with people who have no account.", no_args
 @app.command()
 def add(
     link: Annotated[
-        str | None, typer.Argument(metavar="[LINK]", help="A code or a short URL.")
+        str | None, typer.Argument(metavar="LINK", help="A code or a short URL.")
     ] = None,
     tag: Annotated[
         str | None, typer.Option("--tag", metavar="TAG", help="Share the links with this tag.")
