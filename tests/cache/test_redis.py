@@ -263,7 +263,7 @@ async def test_a_row_that_is_ahead_of_the_edge_is_kept_only_once_the_feed_bears_
 ):
     monkeypatch.setattr("hopline.changefeed.follower.POLL_INTERVAL", 3600)
     edge = await fresh_edge()
-    await soon(lambda: len(edge.feed_reads.calls) > 1)
+    await soon(lambda: edge.feed_reads.calls)
     edge.feed_reads.is_down = is_down
     await links.edit("a", {"url": NEW})
     keep()
