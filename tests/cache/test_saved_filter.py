@@ -17,6 +17,7 @@ from hopline.cache.bloom.store import FilterStore, OvertakenError
 from hopline.cache.models import Miss
 from hopline.cache.store import RedirectSource
 from hopline.changefeed.jobs import FeedPruner
+from hopline.changefeed.models import FeedPosition
 from hopline.changefeed.store import ChangeFeed
 from hopline.core.clock import DAY
 from hopline.storage import schema
@@ -67,7 +68,7 @@ class Installation:
         raise AssertionError("the job never rests")
 
     def load(self):
-        return load_filter(self.store, self.feed, self.feed.latest().position)
+        return load_filter(self.store, self.feed, self.feed.latest().feed_position)
 
     def missing_from(self, loaded):
         keys = self.source.keys_after(None, 10_000)
@@ -134,7 +135,7 @@ class TestOnSqlite:
     @pytest.mark.parametrize("read", ["additions", "piece"])
     async def test_a_merge_in_the_middle_of_a_load_loses_no_code(self, saved, read, monkeypatch):
         reader, calls = FilterStore(saved.database), itertools.count()
-        method, position = getattr(reader, read), saved.feed.latest().position
+        method, position = getattr(reader, read), saved.feed.latest().feed_position
         keys = saved.source.keys_after(None, 1000)
         await saved.add(150)
 
@@ -145,7 +146,7 @@ class TestOnSqlite:
 
         monkeypatch.setattr(reader, read, merge_first)
         loaded = load_filter(reader, saved.feed, position)
-        assert saved.column(schema.filter_additions.c.position)[0] > position
+        assert saved.column(schema.filter_additions.c.position)[0] > position.position
         assert all(holds(loaded, key) for key in keys)
 
     async def test_a_write_that_is_based_on_an_old_state_changes_nothing(self, saved):
@@ -208,9 +209,12 @@ class TestOnSqlite:
         saved.save()
         assert saved.missing_from(saved.load()) == []
 
-    async def test_a_database_that_is_behind_the_edge_gives_no_filter(self, saved):
+    @pytest.mark.parametrize("ahead", [-30, -1, 0, 1])
+    async def test_a_database_that_lacks_the_edges_last_change_gives_no_filter(self, saved, ahead):
+        latest = saved.feed.latest()
+        elsewhere = FeedPosition(latest.position + ahead, latest.made_at + 1)
         with pytest.raises(UnusableFilterError, match="pruned or rewound"):
-            load_filter(saved.store, saved.feed, saved.feed.latest().position + 1)
+            load_filter(saved.store, saved.feed, elsewhere)
 
     async def test_the_feed_is_kept_for_the_filter_only_while_a_replay_would_be_short(
         self, saved, monkeypatch
@@ -301,6 +305,22 @@ async def test_a_link_that_only_its_shard_has_committed_is_in_the_filter(fdw, cl
         clock.now += DAY
         site.save()
         assert site.store.state().reached.position >= orphan.id
+        assert site.missing_from(site.load()) == []
+
+
+async def test_a_new_code_from_a_rename_that_the_coordinator_has_lost_is_in_the_filter(fdw, clock):
+    with emptied(fdw) as database, open_links(database, clock) as links:
+        site = Installation(database, links, clock)
+        other = await create(links, code="other")
+        link = await create(links, code="before")
+        site.save()
+        await links.edit("before", {"code": "after"})
+        site.run(schema.changes.delete().where(schema.changes.c.position > link.id))
+        assert site.missing_from(site.load()) == []
+        await links.edit(other.code, {"url": NEW})
+        clock.now += DAY
+        site.save()
+        assert site.store.state().reached == site.feed.latest().feed_position
         assert site.missing_from(site.load()) == []
 
 

@@ -208,7 +208,7 @@ class LinkCache:
             await self.hot_links.reload()
             self._pin_hot_links()
         self._updates += 1
-        self._filter.add(keys, changes[-1].position)
+        self._filter.add(keys, changes[-1].feed_position)
         for key in keys:
             self.forget(key)
         if self._first_tier is not self._primary:
@@ -219,7 +219,7 @@ class LinkCache:
         await self._run_reloads()
         await self.hot_links.reload()
         self._updates += 1
-        self._filter.forget(recent[-1].position)
+        self._filter.forget(recent[-1].feed_position)
         self.memory.clear()
         self._primary.invalidate_all()
         self._window.restart(recent)

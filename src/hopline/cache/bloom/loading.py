@@ -11,7 +11,7 @@ MAX_REPLAY = 200_000  # changes
 CHANGES_IN_A_READ = 5000
 
 
-def load_filter(store: FilterStore, feed: ChangeFeed, position: int) -> PiecewiseFilter:
+def load_filter(store: FilterStore, feed: ChangeFeed, position: FeedPosition) -> PiecewiseFilter:
     """Return a filter that has every key up to a position in the change feed. Does blocking I/O.
 
     Raise `UnusableFilterError` in any doubt. The worker may write meanwhile: it deletes an addition
@@ -37,15 +37,21 @@ def changes_after(feed: ChangeFeed, reached: FeedPosition, limit: int) -> list[C
     return changes[1:]
 
 
-def _replay(feed: ChangeFeed, reached: FeedPosition, position: int) -> list[LinkKey]:
-    """Return the keys in the change feed from `reached` to at least `position`."""
+def _replay(feed: ChangeFeed, saved: FeedPosition, wanted: FeedPosition) -> list[LinkKey]:
+    """Return the keys in the change feed between two positions, whichever comes first.
+
+    The feed must have both. Otherwise the filter is that of a server which has had other changes
+    than the edge has followed, such as an old primary that has come back.
+    """
+    reached, end = sorted((saved, wanted), key=lambda each: each.position)
     keys: list[LinkKey] = []
     replayed = 0
     while True:
         changes = changes_after(feed, reached, CHANGES_IN_A_READ)
+        changes = [change for change in changes if change.position <= end.position]
         keys += [change.key for change in changes if change.code]
         reached = changes[-1].feed_position if changes else reached
-        if reached.position >= position:
+        if reached == end:
             return keys
         if not changes:
             raise UnusableFilterError("the change feed was pruned or rewound")

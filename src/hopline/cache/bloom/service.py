@@ -13,6 +13,7 @@ from hopline.cache.bloom.loading import load_filter
 from hopline.cache.bloom.models import FilterBuilder, PiecewiseFilter, UnusableFilterError
 from hopline.cache.bloom.store import FilterStore
 from hopline.cache.store import RedirectSource
+from hopline.changefeed.models import FeedPosition
 from hopline.changefeed.store import ChangeFeed
 from hopline.core.concurrency import DeadlineReader
 from hopline.core.errors import UnavailableError
@@ -43,7 +44,7 @@ class CodeBloomFilter:
         self._load_reader = DeadlineReader(is_local=False)
         self._outage = OutageLogger(log, "building the code filter")
         self._built: PiecewiseFilter | None = None
-        self._position = 0  # of the last change that `add` or `forget` was told of
+        self._position = FeedPosition(0, 0)  # the last that `add` or `forget` was told of
         # While a filter is being made, this collects the keys that its reads may have missed.
         self._arrivals: list[LinkKey] | None = None
         self._added = 0  # keys since the filter was loaded or built
@@ -58,7 +59,7 @@ class CodeBloomFilter:
         bloom = built.blooms[bisect_right(built.bounds, code)]
         return xxh3_64_intdigest(code.encode(), built.seed + domain_id) in bloom
 
-    def add(self, keys: Sequence[LinkKey], position: int) -> None:
+    def add(self, keys: Sequence[LinkKey], position: FeedPosition) -> None:
         """Add the keys of the change feed up to a position, and have full pieces replaced."""
         self._position = position
         self._added += len(keys)
@@ -69,7 +70,7 @@ class CodeBloomFilter:
             if self._built.overfull:
                 self._needs_work.set()
 
-    def forget(self, position: int) -> None:
+    def forget(self, position: FeedPosition) -> None:
         """Discard the filter because keys up to a position may have been missed, and renew it."""
         self._built = self._arrivals = None
         self._position = position

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
+from more_itertools import chunked
 from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
@@ -33,6 +34,7 @@ FORMAT = 1  # Raise it when a record or the meaning of a field changes.
 _CHECKSUM_BYTES = 8
 _ROWS_IN_A_READ = 16
 _ROWS_IN_A_DELETE = 32
+_IDS_IN_A_READ = 2000
 
 Record = TypeVar("Record", FilterState, Piece, Addition)
 
@@ -84,15 +86,20 @@ class FilterStore:
     def keys_on_shards(self, after: int, position: int | None, limit: int) -> list[LinkKey]:
         """Return the keys whose rows were made between two positions, if `links` is sharded.
 
-        A shard commits before the coordinator, so it can have links that the change feed lacks.
+        A shard commits before the coordinator, so it can have links that the change feed lacks. So
+        can the shards of a coordinator that was restored or has failed over.
         """
         if not self._is_sharded:
             return []
-        query = sa.select(links.c.domain_id, links.c.code).where(links.c.id > after)
+        query = sa.select(links.c.domain_id, links.c.code)
+        made = query.add_columns(links.c.alias_of).where(links.c.id > after)
         if position is not None:
-            query = query.where(links.c.id <= position)
-        if len(rows := self._read(query.limit(limit + 1))) > limit:
+            made = made.where(links.c.id <= position)
+        if len(rows := self._read(made.limit(limit + 1))) > limit:
             raise UnusableFilterError("the shards are far ahead of it")
+        # A renamed link keeps its id, and it is the alias for its old code that gets a new one.
+        for ids in chunked({row.alias_of for row in rows if row.alias_of}, _IDS_IN_A_READ):
+            rows = [*rows, *self._read(query.where(links.c.id.in_(ids)))]
         return [(row.domain_id, row.code) for row in rows]
 
     def restart(self, state: FilterState) -> None:
