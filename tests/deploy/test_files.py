@@ -162,6 +162,12 @@ def test_the_admins_ingress_takes_an_import_of_any_size():
     assert '"own":"kept"' in done.stdout
 
 
+def test_the_edges_ingress_has_room_for_the_longest_target():
+    edge = {"ingress": {"enabled": True, "hosts": ["a"]}}
+    done = helm("template", "hopline", edge=edge, settings={"TRUSTED_PROXIES": "10.0.0.0/8"})
+    assert '/proxy-buffer-size":"32k"' in done.stdout
+
+
 def test_values_reach_the_objects():
     chart = render(
         broker="kafka",

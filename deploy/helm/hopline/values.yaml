@@ -35,7 +35,16 @@ edge:
     # A stopping pod stays until the workers have stored its clicks, for this long at most.
     drainSeconds: 3600
   service: {type: ClusterIP, annotations: {}}
-  ingress: {enabled: false, className: "", annotations: {}, hosts: [], tlsSecret: ""}
+  ingress:
+    enabled: false
+    className: ""
+    # For ingress-nginx, which would answer 502 for a link whose target is over 4 KB. Its version
+    # 1.13.0 refuses the first of these without the second.
+    annotations:
+      nginx.ingress.kubernetes.io/proxy-buffer-size: 32k
+      nginx.ingress.kubernetes.io/proxy-busy-buffers-size: 64k
+    hosts: []
+    tlsSecret: ""
   nodeSelector: {}
   tolerations: []
 
