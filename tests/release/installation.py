@@ -11,8 +11,10 @@ from hopline.core.clock import DAY
 from hopline.settings import Settings
 from hopline.storage.data_folder import DataFolder
 from hopline.wiring.admin import open_admin
+from tests.release import teamwork
 from tests.support.edge import open_edge
 from tests.support.processes import KEY
+from tests.support.signing_in import AT_CONSOLE
 from tests.support.staff import Staff
 
 E = "https://example.com"
@@ -46,7 +48,7 @@ def clickhouse_tables():
 
 def settings_for(folder, **more):
     usual = {"admin_key": KEY, "base_url": "https://sho.rt", "archive_after": "1d"}
-    return Settings(data=folder, **usual, **more)
+    return Settings(data=folder, **usual, **AT_CONSOLE, **more)
 
 
 def unpack(file, folder):
@@ -67,7 +69,7 @@ async def opened(folder, clock, **more):
 
 
 async def fill(admin, api, edge, clock):
-    """Returns a user with a key. The last click is left in the spool."""
+    """Returns a user with a key, and what `teamwork` hands out. A click is left in the spool."""
     (await api.post("/domains", json={"host": "go.example", "root_url": E})).raise_for_status()
     user = await Staff(api).join_with("links:read", "links:write")
     codes = [(await user.shorten(**link))["code"] for link in LINKS]
@@ -85,11 +87,12 @@ async def fill(admin, api, edge, clock):
         await edge.visit(f"/{code}", referer="https://news.example/")
     await edge.visit("/routed", user_agent="curl/8")
     await edge.hand_over(admin)
+    given = await teamwork.fill(admin, api, edge, clock)
     await edge.visit("/old")
     await edge.recorded()
     while edge.batches:
         admin.worker.backends.clicks.spool.append(edge.batches.pop())
-    return user
+    return user, given
 
 
 async def _store_old_clicks(admin, api, clock):
@@ -101,7 +104,7 @@ async def _store_old_clicks(admin, api, clock):
         assert store.compact()
 
 
-async def observed(admin, api, edge):
+async def observed(admin, api, edge, clock, given=None):
     """What users would see. It changes the installation."""
     admin.worker.click_jobs.finish()
     seen = {path: (await api.get(path)).raise_for_status().json() for path in _READS}
@@ -113,4 +116,6 @@ async def observed(admin, api, edge):
     answers += [await edge.visit("/locked", "POST", f"password={LINK_PASSWORD}".encode())]
     seen["visits"] = [[answer.status, answer.location] for answer in answers]
     seen["imported again"] = (await api.post("/clicks", json={"clicks": _IMPORTED})).json()
+    if given:
+        seen["teamwork"] = await teamwork.observed(admin, api, edge, clock, given)
     return seen

@@ -16,19 +16,23 @@ OVERLAPPING_URL = f"{E}/overlapping"
 
 
 async def record_data(release, folder):
-    """Record a data folder and its backup."""
+    """Record a data folder, its backup and its exports."""
     clock = FakeClock()
     async with opened(folder, clock) as (admin, api, edge):
-        user = await fill(admin, api, edge, clock)
+        user, given = await fill(admin, api, edge, clock)
     _pack(release / "data.tar.gz", folder, DataFolder(folder).links)
     async with opened(folder, clock) as (admin, api, edge):
         backup = (await api.post("/backups")).raise_for_status().content
+        admin.worker.click_jobs.finish()
+        for form in ("csv", "jsonl"):
+            export = (await api.get("/exports", params={"format": form})).raise_for_status()
+            (release / f"export.{form}").write_bytes(export.content)
     (release / "backup.tar.gz").write_bytes(backup)
     shutil.rmtree(folder)
     folder.mkdir()
     unpack(release / "data.tar.gz", folder)
     async with opened(folder, clock) as parts:
-        write_json(release / "data.json", _notes(clock, user, await observed(*parts)))
+        write_json(release / "data.json", await _notes(parts, clock, user, given))
 
 
 async def record_postgresql(release, folder):
@@ -37,14 +41,14 @@ async def record_postgresql(release, folder):
     with engines.postgresql() as server:
         url = server.new_url()
         async with opened(folder, clock, database_url=url) as (admin, api, edge):
-            user = await fill(admin, api, edge, clock)
+            user, given = await fill(admin, api, edge, clock)
             links = (await user("GET", "/links?tag=print")).json()["items"]
             overlapping = {"code": f"{links[0]['code']}回T退订", "url": OVERLAPPING_URL}
             (await api.post("/links", json=overlapping)).raise_for_status()
         (folder / DUMP).write_text(_dump(url))
         _pack(release / "postgresql.tar.gz", folder, folder / DUMP)
         async with opened(folder, clock, database_url=url) as parts:
-            notes = _notes(clock, user, await observed(*parts))
+            notes = await _notes(parts, clock, user, given)
     write_json(release / "postgresql.json", notes | {"overlapping": overlapping["code"]})
 
 
@@ -56,8 +60,9 @@ def write_json(file, content, one_to_a_line=False):
     file.write_text(text + "\n")
 
 
-def _notes(clock, user, seen):
-    return {"now": clock.now, "email": user.user["email"], "key": user.key["key"], "seen": seen}
+async def _notes(parts, clock, user, given):
+    notes = {"now": clock.now, "email": user.user["email"], "key": user.key["key"], "given": given}
+    return notes | {"seen": await observed(*parts, clock, given)}
 
 
 def _dump(url):

@@ -21,11 +21,14 @@ from tests.release.installation import (
     unpack,
 )
 from tests.release.recording import DUMP, OVERLAPPING_URL
+from tests.release.teamwork import TEAM
+from tests.support.signing_in import new_team
 from tests.support.staff import PASSWORD, Holder
 
 pytestmark = pytest.mark.anyio
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/data.json"))
+EXPORTS = sorted(Path(__file__).parent.glob("*/export.*"))
 
 
 def as_far_as(old, new):
@@ -37,12 +40,12 @@ def as_far_as(old, new):
     return new
 
 
-async def assert_whole(stored, admin, api, edge):
-    expected, seen = stored["seen"], await observed(admin, api, edge)
+async def assert_whole(stored, clock, admin, api, edge):
+    expected, seen = stored["seen"], await observed(admin, api, edge, clock, stored.get("given"))
     audit = seen["/audit"]["items"]
     audit[:] = [entry for entry in audit if not entry["action"].startswith("backup")]
-    for role in seen["/roles"]["items"]:
-        # The built-in roles that edit links have gained this permission, and no other role has.
+    for role in seen["/roles"]["items"] if "given" not in stored else ():
+        # Since 0.1.0, the built-in roles that edit links have gained this, and no other role has.
         if role["is_built_in"] and "links:write" in role["permissions"]:
             role["permissions"].remove("conversions:write")
     assert as_far_as(expected, seen) == expected
@@ -60,10 +63,15 @@ async def test_a_data_folder_and_a_backup_open_whole(release, kind, tmp_path, cl
     clock.now = stored["now"]
     if kind == "backup":
         restore_folder(Settings(data=tmp_path), release / "backup.tar.gz", None, clock)
+        if teamwork := stored["seen"].get("teamwork"):
+            # A restore must not revive what may have been ended after the backup.
+            teamwork["/invitations"]["items"] = []
+            teamwork["/webhooks"]["items"][0] |= {"enabled": False, "disabled_reason": "restored"}
+            teamwork["signed in"] |= {"session": False, "invitation": False, "recovery": False}
     else:
         unpack(release / "data.tar.gz", tmp_path)
     async with opened(tmp_path, clock) as parts:
-        await assert_whole(stored, *parts)
+        await assert_whole(stored, clock, *parts)
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -80,10 +88,28 @@ async def test_a_postgresql_database_opens_whole_and_its_overlapping_codes_keep_
     assert Verdict.FAILED not in {each.verdict for each in examine(settings)}
     assert clicks.read_bytes() == as_released
     async with opened(tmp_path, clock, database_url=url) as (admin, api, edge):
-        await assert_whole(stored, admin, api, edge)
+        await assert_whole(stored, clock, admin, api, edge)
         assert (await edge.visit(quote(f"/{stored['overlapping']}"))).location == OVERLAPPING_URL
     [overlap] = [each.text for each in examine(settings) if "answers paths" in each.text]
     assert f"/{stored['overlapping']} (" in overlap
+
+
+@pytest.mark.parametrize("export", EXPORTS, ids=lambda file: f"{file.parent.name}{file.suffix}")
+async def test_an_export_imports_with_the_options_of_every_link(export, tmp_path, clock):
+    stored = json.loads((export.parent / "data.json").read_text())
+    clock.now = stored["now"]
+    async with opened(tmp_path, clock) as (_, api, _):
+        await new_team(api, TEAM)
+        summary = await api.post("/imports?add_domains=true", content=export.read_bytes())
+        assert summary.json()["bad_rows"] == []
+        imported = {link["code"]: link for link in (await api.get("/links")).json()["items"]}
+    # An import gives new ids, and makes no users, campaigns or blocks.
+    differing = {"id", "updated_at", "imported_clicks", "owner", "campaign", "state"}
+    expected = {
+        link["code"]: {name: value for name, value in link.items() if name not in differing}
+        for link in stored["seen"]["/links?sort=created_at"]["items"]
+    }
+    assert as_far_as(expected, imported) == expected
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)

@@ -86,7 +86,6 @@ def repeat_until_unkilled(work):
 
 
 @pytest.mark.parametrize("name", ["sqlite", *ON_SERVERS])
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 async def test_an_upgrade_that_is_killed_at_every_step_ends_whole_and_shows_nobody_more(
     release, layout, tmp_path, clock
 ):
@@ -104,7 +103,7 @@ async def test_an_upgrade_that_is_killed_at_every_step_ends_whole_and_shows_nobo
                 is_forwarded = layout and layout.shards and table is schema.links
                 assert is_forwarded or indexes == {index.name for index in table.indexes}
         async with opened(tmp_path, clock, **more) as (admin, api, edge):
-            await assert_whole(stored, admin, api, edge)
+            await assert_whole(stored, clock, admin, api, edge)
             await assert_old_links_stay_personal(stored, api)
             await assert_old_links_take_the_new_fields(api)
 

@@ -33,13 +33,14 @@ class Holder:
 class Staff:
     """Creates users, each with an API key."""
 
-    def __init__(self, api):
+    def __init__(self, api, name="user"):
         self._api = api
+        self._name = name
         self._numbers = itertools.count()
 
     async def join(self, *roles):
         """Create a user with these roles, and return their `Holder`."""
-        email = f"user{next(self._numbers)}@example.com"
+        email = f"{self._name}{next(self._numbers)}@example.com"
         fields = {"email": email, "name": "User", "password": PASSWORD, "roles": roles}
         user = (await self._api.post("/users", json=fields)).raise_for_status().json()
         key = await self._api.post("/keys", json={"name": "first", "user_id": user["id"]})
