@@ -114,6 +114,7 @@ def _measure(bench, database, cache, cache_name):
 
     with serve() as server:
         wait_until(lambda: server.event("shared cache warmed"), "Redis to be filled")
+        server.rest()  # The search index is not copied, and must be built first.
         _cached(bench, server, f"{database.name} and {cache_name}")
         refill_seconds = server.refill()
     report.figure(f"refilling Redis with {size:,} links", refill_seconds, " s")
