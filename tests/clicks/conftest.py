@@ -91,8 +91,8 @@ def reader(engine, storage):
 
 
 @pytest.fixture
-def mirror_store(engine, storage, store):
-    return ClickHouseMirror(storage) if engine != "duckdb" else DuckDbMirror(storage, store)
+def mirror_store(engine, storage, store, clock):
+    return ClickHouseMirror(storage, clock) if engine != "duckdb" else DuckDbMirror(storage, store)
 
 
 @pytest.fixture

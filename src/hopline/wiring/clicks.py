@@ -171,7 +171,7 @@ def _clickhouse(settings: Settings, installation: str, clock: Clock) -> Iterator
     with closing(choose_clickhouse(settings, installation)) as server:
         store_type = ShardedClickStore if settings.clickhouse_cluster else ClickHouseClickStore
         store, reader = store_type(server, clock), ClickHouseClickReader(server, clock)
-        mirror, eraser = ClickHouseMirror(server), ClickHouseEraser(server, clock)
+        mirror, eraser = ClickHouseMirror(server, clock), ClickHouseEraser(server, clock)
         yield ClickStorage(
             f"ClickHouse at {settings.clickhouse_url}",
             store,

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from hopline.clicks.clickhouse.rollups import builder
+from hopline.clicks.clickhouse.rollups import builder, counting
 from hopline.clicks.duckdb.rollups import builder as duckdb_builder
 from tests.clicks.rollups.history import FIRST_DAY, History
 
@@ -17,7 +17,8 @@ def small_rollups(engine, clock, monkeypatch):
     else:
         clock.now = FIRST_DAY
         monkeypatch.setattr(builder, "MIN_ROWS", 16)
-        monkeypatch.setattr(builder, "BUSY_VISITS", 8)
+        monkeypatch.setattr(builder, "MIN_ROWS_FOR_A_TIMELINE", 30)
+        monkeypatch.setattr(counting, "BUSY_VISITS", 8)
         monkeypatch.setattr(builder, "LEADER_SHARE", 60)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from hopline.changefeed.models import FeedPosition
-from hopline.clicks.mirror.models import MirroredLink, MirrorProgress, labels_of
+from hopline.clicks.mirror.models import ALL_LINKS, MirroredLink, MirrorProgress, labels_of
 from hopline.clicks.models.batches import (
     DictColumn,
     EnrichedBatch,
@@ -85,6 +85,7 @@ class History:
         self.clock = clock
         self.clicks, self.batches, self.imports = [], [], []
         self.tags, self.labels, self.erased = {}, {}, set()
+        self.mirrored = set()
         self.now, self.version, self.summaries = FIRST_DAY + DAY, 0, 0
         self.retag(range(1, LINKS - 3))
 
@@ -266,10 +267,12 @@ class History:
 
     def _mirrored(self, link_id):
         self.version += 1
-        return MirroredLink(0, f"c{link_id}", link_id, self.version, self.labels[link_id])
+        is_new = link_id not in self.mirrored
+        self.mirrored.add(link_id)
+        return MirroredLink(0, f"c{link_id}", link_id, self.version, self.labels[link_id], is_new)
 
     def _save(self, links, erased_ids=()):
-        progress = MirrorProgress(GENERATION, FeedPosition(self.version, NOON))
+        progress = MirrorProgress(GENERATION, FeedPosition(self.version, NOON), ALL_LINKS)
         self.mirror.save(progress, links, erased_ids)
 
 

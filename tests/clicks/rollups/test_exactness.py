@@ -17,6 +17,7 @@ def check(history, reader, reports=2):
         assert found == history.expected(click_filter, top), (click_filter, top)
 
 
+@pytest.mark.timeout(900)  # about two minutes on a cluster of ClickHouse, on an idle machine
 @pytest.mark.parametrize(
     ("seed", "engine"),
     [

@@ -5,6 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import starmap, zip_longest
 from typing import Any, TypeVar
 
 import clickhouse_connect
@@ -83,7 +84,7 @@ class ClickHouse(ABC):
         """Make the next call of `shards` read the cluster's definition again."""
 
     def await_replicas(self, table: str) -> None:  # noqa: B027 - only a cluster has replicas
-        """Wait until every replica that answers has all rows of one of the mirror's tables."""
+        """Wait until every replica that answers has all rows of a table."""
 
     def rows(
         self, query: str, parameters: dict[str, Any] | None = None, given: Given | None = None
@@ -91,7 +92,7 @@ class ClickHouse(ABC):
         """Run a query, and return its rows.
 
         `given` holds integer columns that may be too long for the SQL text. The query can read them
-        as the table `given`.
+        as the table `given`, in which zeros fill up the shorter columns.
         """
         table = _external_table(given) if given else None
         with self.connected(query) as client:
@@ -198,7 +199,8 @@ def database_of(url: ServiceUrl) -> str:
 
 
 def _external_table(columns: Mapping[str, Sequence[int]]) -> ExternalData:
-    rows = map(struct.Struct(f"<{len(columns)}q").pack, *columns.values())
+    pack = struct.Struct(f"<{len(columns)}q").pack
+    rows = starmap(pack, zip_longest(*columns.values(), fillvalue=0))
     structure = [f"{name} Int64" for name in columns]
     return ExternalData(
         file_name="given", data=b"".join(rows), fmt="RowBinary", structure=structure

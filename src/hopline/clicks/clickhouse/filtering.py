@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.labels import selection_of
 from hopline.clicks.clickhouse.tables import (
     CLICKS,
     ERASED_LINKS,
     IS_CLICK,
     IS_COUNTED,
-    MIRRORED_LINKS,
 )
 from hopline.clicks.models.reports import ClickFilter
 from hopline.core.clock import DAY, HOUR, MICROSECONDS, microseconds
@@ -22,32 +22,41 @@ MAX_LISTED_LINKS = 100
 
 IS_PERSON = f"({IS_CLICK} AND bots = 0)"
 
+_DAY = DAY * MICROSECONDS
+_HOUR = HOUR * MICROSECONDS
+
 
 class FilteredQuery:
     """Runs queries that read a filter's clicks and summaries from the view `filtered`.
 
     `scope` is the condition on links and time, and `details` is that on the rest, or empty.
+    `is_wanted` is `details` together with the condition that a row counts.
     """
 
     def __init__(self, server: ClickHouse, click_filter: ClickFilter) -> None:
         self._server = server
         self._links = _links(server, click_filter)
-        self._names = {dimension.value: name for dimension, name in click_filter.filters.items()}
+        names = {dimension.value: name for dimension, name in click_filter.filters.items()}
+        self.parameters = {**names, **self._links.parameters}
         self.scope = " AND ".join([self._links.condition, *time_conditions(click_filter)])
         self.details = " AND ".join(_detail_conditions(click_filter))
+        self.is_wanted = f"{IS_CLICK} AND {self.details}" if self.details else IS_COUNTED
 
     def view(self, condition: str = "1") -> str:
         """Return the `WITH` clause that defines `filtered`, narrowed by a further condition."""
-        is_wanted = f"{IS_CLICK} AND {self.details}" if self.details else IS_COUNTED
+        return f"WITH filtered AS ({self.select(condition)})"
+
+    def select(self, condition: str) -> str:
+        """Return the query for the filter's rows that meet a further condition."""
         return (
-            f"WITH filtered AS (SELECT *, day, hour FROM {self._server.source(CLICKS)} FINAL "
-            f"WHERE {self.scope} AND {is_wanted} AND ({condition}))"
+            f"SELECT *, day, hour FROM {self._server.source(CLICKS)} FINAL "
+            f"WHERE {self.scope} AND {self.is_wanted} AND ({condition})"
         )
 
     def rows(self, query: str) -> Sequence[Sequence[Any]]:
         return self._server.rows(
             f"{self.view()} {query}",
-            {**self._names, **self._links.parameters},
+            self.parameters,
             {"link_id": self._links.given} if self._links.given else None,
         )
 
@@ -61,14 +70,9 @@ class _Links(NamedTuple):
 
 
 def _links(server: ClickHouse, click_filter: ClickFilter) -> _Links:
-    if labels := click_filter.labels:
-        choices = {f"labels_{index}": list(choice) for index, choice in enumerate(labels.choices)}
-        conditions = "".join(f" AND hasAny(labels, {{{name}:Array(String)}})" for name in choices)
-        labelled = (
-            f"SELECT link_id FROM {server.source(MIRRORED_LINKS)} FINAL "
-            f"WHERE generation = {labels.generation:d}{conditions}"
-        )
-        return _Links(f"link_id IN ({labelled})", choices)
+    if click_filter.labels:
+        query, parameters = selection_of(server, click_filter.labels)
+        return _Links(f"link_id IN (SELECT link_id FROM ({query}))", parameters)
     if click_filter.link_ids is not None:
         return _among(click_filter.link_ids)
     erased = _among(click_filter.erased_ids)
@@ -87,13 +91,24 @@ def is_one_of(column: str, numbers: Collection[int]) -> str:
     return f"{column} IN ({', '.join(f'{each:d}' for each in numbers)})" if numbers else "0"
 
 
-def time_conditions(click_filter: ClickFilter) -> list[str]:
-    """Return the SQL conditions for a filter's range."""
-    conditions = []
+def time_conditions(click_filter: ClickFilter, has_days: bool = True) -> list[str]:
+    """Return the SQL conditions for a filter's range.
+
+    If the table has the columns `day` and `hour` in its key, they are bounded too. That is only a
+    hint for the index, because testing them in every row would cost more than reading it.
+    """
+    bounds = {}
     if click_filter.start is not None:
-        conditions.append(_bound(">=", microseconds(click_filter.start)))
+        bounds[">="] = microseconds(click_filter.start)
     if click_filter.end is not None:
-        conditions.append(_bound("<=", microseconds(click_filter.end) - 1))
+        bounds["<="] = microseconds(click_filter.end) - 1
+    # Comparing with an unsigned number, which a bare literal would be, is several times slower.
+    conditions = [f"microsecond {sign} toInt64({time:d})" for sign, time in bounds.items()]
+    if has_days:
+        conditions += [
+            f"indexHint(day {sign} {time // _DAY:d} AND hour {sign} {time // _HOUR:d})"
+            for sign, time in bounds.items()
+        ]
     return conditions
 
 
@@ -107,14 +122,6 @@ def _detail_conditions(click_filter: ClickFilter) -> list[str]:
     if click_filter.rules:
         conditions.append(is_one_of("rule", click_filter.rules))
     return conditions
-
-
-def _bound(comparison: str, microsecond: int) -> str:
-    """Return SQL that bounds the time in each column of the key, so that the index is used."""
-    lengths = {"day": DAY * MICROSECONDS, "hour": HOUR * MICROSECONDS, "microsecond": 1}
-    return " AND ".join(
-        f"{column} {comparison} {microsecond // length}" for column, length in lengths.items()
-    )
 
 
 def _lower(text: str) -> str:

@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.database import ClickHouse, T
 from hopline.clicks.clickhouse.feed import ClickHouseFeed
 from hopline.clicks.clickhouse.filtering import IS_PERSON, FilteredQuery, step_of, time_conditions
 from hopline.clicks.clickhouse.groups import grouped_clicks, largest_groups
 from hopline.clicks.clickhouse.results import ClickHouseResults
+from hopline.clicks.clickhouse.rollups.grouped import rows_for
 from hopline.clicks.clickhouse.rollups.queries import RolledQuery, from_rollups
 from hopline.clicks.clickhouse.tables import (
     CLICKS,
@@ -30,8 +31,6 @@ from hopline.clicks.models.reports import (
 from hopline.clicks.periods import grain_of, series_by_link
 from hopline.clicks.ports import ClickFeed, ResultReader
 from hopline.core.clock import DAY, HOUR, MICROSECONDS, MINUTE, Clock
-
-T = TypeVar("T")
 
 # The growing windows, in seconds, in which the newest clicks are sought before all time is read.
 WINDOWS = (MINUTE, HOUR, DAY, 30 * DAY)
@@ -63,7 +62,7 @@ class ClickHouseClickReader:
             return rolled
         is_one_link = click_filter.is_one_link
         groups = grouped_clicks("arm" if is_one_link else "link_id", with_visitors=True)
-        rows = self._rows(click_filter, largest_groups(groups, top, is_one_link))
+        rows = rows_for(self._server, click_filter, largest_groups(groups, top, is_one_link))
         return _report_of(click_filter, rows)
 
     def count(self, click_filter: ClickFilter, with_bots: bool = False) -> int:
@@ -74,7 +73,7 @@ class ClickHouseClickReader:
 
     def bots(self, click_filter: ClickFilter) -> int:
         if (bots := self._from_breakdowns(click_filter, RolledQuery.bots)) is None:
-            [(bots,)] = self._rows(click_filter, "SELECT sum(bots) FROM filtered")
+            [(bots,)] = rows_for(self._server, click_filter, "SELECT sum(bots) FROM filtered")
         return int(bots)
 
     def bots_by_link(self, click_filter: ClickFilter, limit: int, after: int = 0) -> dict[int, int]:

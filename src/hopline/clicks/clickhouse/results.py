@@ -6,21 +6,26 @@ from typing import Any
 from hopline.clicks.clickhouse.database import ClickHouse
 from hopline.clicks.clickhouse.filtering import IS_PERSON, FilteredQuery, step_of
 from hopline.clicks.clickhouse.groups import CLICKS_BY_LINK
+from hopline.clicks.clickhouse.labels import IS_A_TAG, links_under, selection_of
+from hopline.clicks.clickhouse.rollups.grouped import rows_for
 from hopline.clicks.clickhouse.rollups.queries import RolledQuery, from_rollups
-from hopline.clicks.clickhouse.tables import CLICKS, CONVERSIONS, MIRRORED_LINKS
+from hopline.clicks.clickhouse.tables import CLICKS, CONVERSIONS
 from hopline.clicks.mirror.models import SPELLING_LABEL, SPELLING_SEPARATOR
 from hopline.clicks.models.reports import DETAILS, STEP, ClickFilter
 from hopline.clicks.models.results import ConversionReport, FirstSteps, LinkOutcome
 from hopline.core.clock import MICROSECONDS
 
-_TAGGED = f"""(
-    SELECT link_id, arrayFilter(label -> startsWith(label, '{SPELLING_LABEL}'), labels) AS tags
-    FROM {{mirror}} FINAL WHERE generation = {{generation:d}} AND notEmpty(tags)
-)"""
+# Clicks are first added up by the links' tags, because many links have the same ones.
 _TAGS = f"""
-SELECT min(spelling[2]) AS name, sum(of_link) AS size FROM (
-    SELECT splitByString('\\x{ord(SPELLING_SEPARATOR):x}', arrayJoin(tags)) AS spelling, of_link
-    FROM ({{clicked}}) AS clicked JOIN {{tagged}} AS tagged USING (link_id)
+SELECT min(spelling[2]) AS name, sum(of_tags) AS size FROM (
+    SELECT splitByString('\\x{ord(SPELLING_SEPARATOR):x}', arrayJoin(tags)) AS spelling, of_tags
+    FROM (
+        SELECT tags, sum(of_link) AS of_tags FROM ({{clicked}}) AS clicked JOIN (
+            SELECT link_id,
+                arrayFilter(each -> startsWith(each, '{SPELLING_LABEL}'), labels) AS tags
+            FROM ({{links}}) WHERE notEmpty(tags)
+        ) AS tagged USING (link_id) GROUP BY tags
+    )
 )
 GROUP BY spelling[1] ORDER BY size DESC, name LIMIT {{top:d}}
 """
@@ -67,18 +72,21 @@ class ClickHouseResults:
         self._server = server
 
     def tags(self, click_filter: ClickFilter, generation: int, top: int) -> dict[str, int]:
-        tagged = _TAGGED.format(mirror=self._server.source(MIRRORED_LINKS), generation=generation)
+        if click_filter.labels:
+            links = selection_of(self._server, click_filter.labels).query
+        else:
+            links = links_under(self._server, generation, IS_A_TAG)
 
         def read(rolled: RolledQuery) -> Sequence[Sequence[Any]]:
-            clicked = rolled.clicks_by_link()
-            return rolled.rows(_TAGS.format(tagged=tagged, clicked=clicked, top=top))
+            clicked = rolled.clicks_of_tagged_links(generation)
+            return rolled.rows(_TAGS.format(links=links, clicked=clicked, top=top))
 
         rows = None
         if click_filter.link_ids is None:
             rows = from_rollups(self._server, click_filter, 0, read)
         if rows is None:
-            query = _TAGS.format(tagged=tagged, clicked=CLICKS_BY_LINK, top=top)
-            rows = FilteredQuery(self._server, click_filter).rows(query)
+            query = _TAGS.format(links=links, clicked=CLICKS_BY_LINK, top=top)
+            rows = rows_for(self._server, click_filter, query)
         return {row[0]: row[1] for row in rows}
 
     def conversions(

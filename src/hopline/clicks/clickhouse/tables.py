@@ -18,9 +18,10 @@ are therefore designed so that any process can repeat any write at any time:
 - `hopline_arrivals` and `hopline_feed_state` give clicks an order of arrival (see `feed`).
 - `hopline_mirrored_links`, `hopline_erased_links`, `hopline_conversions` and
   `hopline_mirror_progress` are the mirror (see `clicks.mirror`), with a partition for each
-  generation.
+  generation. `labels` explains the rows of the first.
 - `hopline_placements` exists only in a cluster, and says which shards take each hour's clicks.
-- `hopline_periods` and the tables `hopline_…_rollups` hold counts for reports (see `rollups`).
+- `hopline_periods`, `hopline_grouped_clicks`, `hopline_timelines` and the tables
+  `hopline_…_rollups` hold what is prepared for reports (see `rollups`).
 
 An insert is synced to disk before its batches are acknowledged. It becomes visible atomically in
 each 32-day partition that it touches.
@@ -59,6 +60,8 @@ PERIODS = "hopline_periods"
 LINK_ROLLUPS = "hopline_link_rollups"
 BREAKDOWN_ROLLUPS = "hopline_breakdown_rollups"
 VISITOR_ROLLUPS = "hopline_visitor_rollups"
+GROUPED_CLICKS = "hopline_grouped_clicks"
+TIMELINES = "hopline_timelines"
 
 # Estimates a number of visitors with a standard error of 0.3%.
 VISITOR_SKETCH = "uniqCombined64"
@@ -108,7 +111,7 @@ LATER_COLUMNS = {
     CLICKS: {
         **{dimension.value: "LowCardinality(String)" for dimension in Dimension},
         "rule": "Int32",
-        "delivery": "Int64 COMMENT 'the mark of its note' CODEC(ZSTD)",
+        "delivery": "Int64 COMMENT 'the mark of its note'",
     },
     NOTES: {
         "first_hour": f"Int64 DEFAULT intDiv(microsecond, {HOUR * MICROSECONDS}) - 1",
@@ -119,11 +122,25 @@ _LATER = {
     table: ", ".join(map(" ".join, columns.items())) for table, columns in LATER_COLUMNS.items()
 }
 
+# The columns of `CLICKS` that reports need, and that the builds' copies therefore have too.
+_COPIED = {
+    "link_id": "Int64",
+    "microsecond": "Int64 CODEC(T64, LZ4)",
+    "origin": "UInt8",
+    "summarised_at": "UInt64",
+    **dict.fromkeys(("clicks", "bots", "visitors"), "UInt32"),
+    "visitor": "Int64",
+    **dict.fromkeys(("arm", "rule"), "Int32"),
+    **{dimension.value: "LowCardinality(String)" for dimension in Dimension},
+}
+COPIED_COLUMNS = ", ".join(_COPIED)
+_OF_A_COPY = ", ".join(map(" ".join, _COPIED.items()))
+
 DEFINITIONS = {
     CLICKS: f"""(
         {_DAY_AND_HOUR},
         link_id Int64,
-        microsecond Int64 CODEC(Delta, ZSTD),
+        microsecond Int64 CODEC(T64, LZ4),
         origin UInt8,
         mark Int64,
         summarised_at UInt64,
@@ -210,7 +227,8 @@ DEFINITIONS = {
         writes SimpleAggregateFunction(sum, UInt64),
         quiet_at {_LARGEST} COMMENT 'the second before which it is not built',
         latest_build SimpleAggregateFunction(max, Tuple(
-            version UInt64, id Int64, size UInt64, cutoff UInt64, busy_links Array(Int64)
+            version UInt64, id Int64, size UInt64, cutoff UInt64, busy_links Array(Int64),
+            last_link Int64, generation Int64, mirrored_to UInt64, has_timeline UInt8
         ))
     )
     ENGINE = AggregatingMergeTree
@@ -220,7 +238,9 @@ DEFINITIONS = {
     LINK_ROLLUPS: f"""(
         {_OF_A_BUILD},
         is_leader UInt8,
+        is_tagged UInt8,
         link_id Int64 CODEC(Delta, LZ4),
+        group_key Int64,
         cutoff UInt64 COMMENT 'of its build',
         clicks UInt64,
         bots UInt64,
@@ -229,7 +249,7 @@ DEFINITIONS = {
     )
     ENGINE = MergeTree
     {_BY_DAY}
-    ORDER BY (build, is_leader, link_id)
+    ORDER BY (build, is_leader, is_tagged, link_id)
     SETTINGS index_granularity = 512, {_DURABLE}
     """,
     BREAKDOWN_ROLLUPS: f"""(
@@ -258,6 +278,18 @@ DEFINITIONS = {
     ORDER BY (build, link_id, is_whole, step)
     SETTINGS index_granularity = 8, {_DURABLE}
     """,
+    GROUPED_CLICKS: f"""({_OF_A_BUILD}, group_key Int64, {_OF_A_COPY})
+    ENGINE = MergeTree
+    {_BY_DAY}
+    ORDER BY (build, group_key, link_id)
+    SETTINGS index_granularity = 2048, {_DURABLE}
+    """,
+    TIMELINES: f"""({_OF_A_BUILD}, {_OF_A_COPY})
+    ENGINE = MergeTree
+    {_BY_DAY}
+    ORDER BY (build, microsecond)
+    SETTINGS {_DURABLE}
+    """,
     CONVERSIONS: f"""(
         {_DAY_AND_HOUR},
         generation Int64,
@@ -276,6 +308,8 @@ DEFINITIONS = {
     """,
     MIRRORED_LINKS: f"""(
         generation Int64,
+        label LowCardinality(String),
+        group_key Int64,
         domain_id Int32,
         code String,
         link_id Int64,
@@ -284,8 +318,8 @@ DEFINITIONS = {
     )
     ENGINE = ReplacingMergeTree(version)
     PARTITION BY generation
-    ORDER BY (domain_id, code)
-    SETTINGS {_DURABLE}
+    ORDER BY (label, domain_id, code)
+    SETTINGS index_granularity = 1024, {_DURABLE}
     """,
     ERASED_LINKS: f"""(
         generation Int64,

@@ -109,14 +109,15 @@ WHERE (day, link_id, microsecond) IN (
 class ClickHouseClickStore:
     """Implements `ClickStore` on ClickHouse. Any number of processes can write at once."""
 
-    def __init__(self, server: ClickHouse, clock: Clock) -> None:
+    def __init__(self, server: ClickHouse, clock: Clock, cluster: ClickHouse | None = None) -> None:
+        """Take a single server, or a shard and its `cluster`."""
         self._server = server
         self._clock = clock
         self._notes = Notes(server, clock)
         self._totals = Totals(server, self._notes)
         self._copier = TotalsCopier(server)
         self._periods = Periods(server, clock)
-        self._rollups = RollupBuilder(server, clock)
+        self._rollups = RollupBuilder(server, clock, cluster)
         self._forgettable_before = 0.0
 
     def add(self, batches: Sequence[EnrichedBatch]) -> None:

@@ -35,7 +35,8 @@ class ShardedClickStore:
         placed: dict[ClickHouse, list[EnrichedBatch]] = defaultdict(list)
         for shard, batch in zip(shards, batches, strict=True):
             placed[shard].append(batch)
-        # While a shard is down, each retry would otherwise write the others' clicks again.
+        # A batch cannot go to another shard while its own is down, because that one may have it
+        # already. The whole round then waits, so check first that no shard is written in vain.
         in_parallel(lambda shard: shard.rows("SELECT 1"), [*placed])
         link_ids = list(chain.from_iterable(batch.link_ids for batch in batches))
         erased = erased_among(self._cluster, link_ids)
@@ -111,5 +112,5 @@ class ShardedClickStore:
 
     def _store(self, shard: ClickHouse) -> ClickHouseClickStore:
         if shard not in self._stores:
-            self._stores[shard] = ClickHouseClickStore(shard, self._clock)
+            self._stores[shard] = ClickHouseClickStore(shard, self._clock, self._cluster)
         return self._stores[shard]

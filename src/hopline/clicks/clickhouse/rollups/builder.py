@@ -1,90 +1,58 @@
-"""Builds the rollups of one shard's periods, and deletes those that are outdated.
-
-A build has rows for its whole period and for each quarter of an hour, so that it also serves a
-range that begins or ends within the period. It leaves out the links that are listed as erased.
-"""
+"""Decides which of one shard's periods to build, and deletes the builds that are outdated."""
 
 import secrets
+from collections.abc import Sequence
 
 from hopline.clicks.clickhouse.database import ClickHouse
-from hopline.clicks.clickhouse.filtering import (
-    IS_PERSON,
-    FilteredQuery,
-    is_one_of,
-    step_of,
-    time_conditions,
-)
-from hopline.clicks.clickhouse.groups import COUNTS, grouped_clicks
+from hopline.clicks.clickhouse.filtering import is_one_of, time_conditions
+from hopline.clicks.clickhouse.labels import mirror_progress
 from hopline.clicks.clickhouse.rollups import periods
-from hopline.clicks.clickhouse.rollups.periods import NO_BUILD, Build, Period, Periods, hours_of
+from hopline.clicks.clickhouse.rollups.counting import write_build
+from hopline.clicks.clickhouse.rollups.periods import (
+    HOURS_IN_A_DAY,
+    NO_BUILD,
+    Build,
+    Period,
+    Periods,
+    UsableBuild,
+    are_current,
+    hours_of,
+    overview,
+)
 from hopline.clicks.clickhouse.tables import (
     BREAKDOWN_ROLLUPS,
     CLICKS,
+    GROUPED_CLICKS,
     LINK_ROLLUPS,
+    MIRRORED_LINKS,
+    TIMELINES,
     VISITOR_ROLLUPS,
-    VISITOR_SKETCH,
 )
-from hopline.clicks.models.reports import STEP, ClickFilter
-from hopline.core.clock import DAY, END_OF_9999, MICROSECONDS, MINUTE, Clock
+from hopline.clicks.mirror.models import MirrorProgress
+from hopline.clicks.models.reports import ClickFilter
+from hopline.core.clock import DAY, END_OF_9999, MINUTE, Clock
+from hopline.core.errors import UnavailableError
 
 # A period with fewer rows than this gets no rollups, because its clicks are as quick to read.
 MIN_ROWS = 10_000
-# A link with this many visits in a period is busy, and gets breakdowns of its own.
-BUSY_VISITS = 10_000
-MAX_BUSY_LINKS = 1000
+# A period with fewer rows than this gets no timeline, because a report can search them all.
+MIN_ROWS_FOR_A_TIMELINE = 500_000
 # A link with more than one in this many of a period's clicks is one of the period's leaders.
 LEADER_SHARE = 30_000
 # How often a worker looks for days that have clicks but are not listed.
 LIST_INTERVAL = MINUTE
 
-_TABLES = (LINK_ROLLUPS, BREAKDOWN_ROLLUPS, VISITOR_ROLLUPS)
+_TABLES = (LINK_ROLLUPS, BREAKDOWN_ROLLUPS, VISITOR_ROLLUPS, GROUPED_CLICKS, TIMELINES)
 _LAST_DAY = int(END_OF_9999) // DAY
-
-_LINKS = f"""
-SELECT {{of_build}}, sum(in_step) > {{cutoff:d}}, link_id, {{cutoff:d}}, sum(in_step),
-    sum(bots_in_step), groupArray(quarter), groupArray(in_step)
-FROM (
-    SELECT link_id, toUInt8(intDiv(microsecond - {{start:d}}, {STEP * MICROSECONDS})) AS quarter,
-        sum(clicks) AS in_step, sum(bots) AS bots_in_step
-    FROM filtered GROUP BY link_id, quarter
-) GROUP BY link_id
-"""
-
-_BUSY_LINKS = f"""
-SELECT link_id FROM {LINK_ROLLUPS}
-WHERE build = {{build:Int64}} AND clicks + bots >= {{visits:UInt64}}
-ORDER BY clicks + bots DESC LIMIT {MAX_BUSY_LINKS}
-"""
-
-# Clicks are grouped once, by step and busy link. Each group then counts for all links and for its
-# busy link, if it has one, and both in its step and in the whole period.
-_TARGETS = """
-ARRAY JOIN if(busy_link = 0, [0], [0, busy_link]) AS link ARRAY JOIN [0, 1] AS is_whole
-"""
-
-_BREAKDOWNS = f"""
-SELECT {{of_build}}, link, is_whole, if(is_whole, 0, step) AS of_step, kind, number, name,
-    {", ".join(f"sum({count})" for count in COUNTS)}
-FROM ({{groups}}) {_TARGETS} WHERE link != 0 OR kind NOT IN ('part', 'rule')
-GROUP BY link, is_whole, of_step, kind, number, name
-"""
-
-_VISITORS = f"""
-SELECT {{of_build}}, link, is_whole, if(is_whole, 0, step) AS of_step,
-    {VISITOR_SKETCH}MergeState(sketch)
-FROM (
-    SELECT {{busy_link}} AS busy_link, {step_of(STEP)} AS step,
-        {VISITOR_SKETCH}State(visitor) AS sketch
-    FROM filtered WHERE {IS_PERSON} GROUP BY busy_link, step
-) {_TARGETS} GROUP BY link, is_whole, of_step
-"""
 
 
 class RollupBuilder:
     """Builds one shard's rollups. Any number of processes can, and each may die at any point."""
 
-    def __init__(self, shard: ClickHouse, clock: Clock) -> None:
+    def __init__(self, shard: ClickHouse, clock: Clock, cluster: ClickHouse | None = None) -> None:
+        """Take a shard with the `cluster` that has the mirror, or else a single server."""
         self._shard = shard
+        self._cluster = cluster or shard
         self._periods = Periods(shard, clock)
         self._clock = clock
         self._checked_hour = 0
@@ -95,19 +63,20 @@ class RollupBuilder:
         if self._periods.list_older_clicks():
             return True
         if not (claimed := self._periods.claim_next()):
-            self._find_unannounced_writes()
+            self._check_built_days()
             return False
         period, version = claimed
-        build = self._build(period, version)
-        self._periods.record(period, build)
-        if period.hours > 1 and build.id != NO_BUILD:
-            self._periods.retire_hours(period)
+        if build := self._build(period, version):
+            self._periods.record(period, build)
+            if period.hours > 1 and build.id != NO_BUILD:
+                self._periods.retire_hours(period)
         self.drop_outdated(period.day, period.day + 1)
         return True
 
     def drop_outdated(self, from_day: int = 0, before_day: int = _LAST_DAY) -> None:
         """Delete the builds, finished or not, whose period has been written to since they began."""
-        condition = f"first_hour >= {from_day * 24:d} AND first_hour < {before_day * 24:d}"
+        first, end = from_day * HOURS_IN_A_DAY, before_day * HOURS_IN_A_DAY
+        condition = f"first_hour >= {first:d} AND first_hour < {end:d}"
         for table in _TABLES:
             rows = self._shard.rows(
                 f"SELECT DISTINCT first_hour, hours, version, build FROM {table} WHERE {condition}"
@@ -118,25 +87,27 @@ class RollupBuilder:
                 if version < versions.get(period := Period(first_hour, hours), 0):
                     outdated.setdefault(period.day, []).append(build)
             for day, builds in outdated.items():
-                self._shard.run(
-                    f"ALTER TABLE {table} DELETE IN PARTITION {day:d} "
-                    f"WHERE {is_one_of('build', builds)}"
-                )
+                self._delete(table, day, builds)
 
-    def _find_unannounced_writes(self) -> None:
-        """Touch the days whose rows have changed although nobody touched them.
+    def _check_built_days(self) -> None:
+        """Outdate a day whose rows have changed unannounced, or that lacks the mirror's labels.
 
-        A process of 0.1.0 does that during an upgrade, and so does an operator's own statement.
-        The built days take turns.
+        A process of 0.1.0 writes without touching periods during an upgrade, and so does an
+        operator's own statement. The built days take turns.
         """
         if abs((now := self._clock()) - self._listed_at) >= LIST_INTERVAL:
             self._periods.list_missed_days()
             self._listed_at = now
-        if built := self._periods.built_day_before(self._checked_hour):
-            day, size = built
-            self._checked_hour = day.first_hour
-            if self._size(day) != size:
-                self._periods.touch(hours_of(day.day))
+        if not (built := self._periods.built_day_before(self._checked_hour)):
+            return
+        day, size, generation, is_too_large = built
+        self._checked_hour = day.first_hour
+        if self._size(day) != size:
+            self._periods.touch(hours_of(day.day))
+            return
+        mirror = self._filled_mirror()
+        if mirror and mirror.generation != generation and not is_too_large:
+            self._periods.outdate(day)
 
     def _size(self, period: Period) -> int:
         """Count a period's rows. For a whole day, ClickHouse needs little more than its index."""
@@ -148,26 +119,55 @@ class RollupBuilder:
         )
         return int(size)
 
-    def _build(self, period: Period, version: int) -> Build:
+    def _build(self, period: Period, version: int) -> Build | None:
+        """Make a build. Returns None if it is void, because one that it drew on was outdated."""
         size = self._size(period)
         if size < MIN_ROWS or (period.hours > 1 and size > periods.MAX_ROWS_IN_A_DAY):
             return Build(version, NO_BUILD, size)
-        build_id, cutoff = secrets.randbits(62) + 1, size // LEADER_SHARE
-        of_build = f"{build_id}, {period.first_hour:d}, {period.hours:d}, {version:d}"
-        view = FilteredQuery(self._shard, ClickFilter(start=period.start, end=period.end)).view()
-
-        links = _LINKS.format(of_build=of_build, cutoff=cutoff, start=period.start * MICROSECONDS)
-        self._shard.run(f"INSERT INTO {LINK_ROLLUPS} {view} {links}")
-        rows = self._shard.rows(_BUSY_LINKS, {"build": build_id, "visits": BUSY_VISITS})
-        busy_links = [link_id for (link_id,) in rows]
-        busy_link = f"if({is_one_of('link_id', busy_links)}, link_id, 0)"
-
-        groups = grouped_clicks("arm", busy_link=busy_link)
-        breakdowns = _BREAKDOWNS.format(of_build=of_build, groups=groups)
-        self._shard.run(f"INSERT INTO {BREAKDOWN_ROLLUPS} {view} {breakdowns}")
-        visitors = _VISITORS.format(of_build=of_build, busy_link=busy_link)
-        self._shard.run(f"INSERT INTO {VISITOR_ROLLUPS} {view} {visitors}")
+        build = Build(version, secrets.randbits(62) + 1, size, cutoff=size // LEADER_SHARE)
+        # Clicks are not copied for an hour that its day will soon replace.
+        is_lasting = period.hours > 1 or size * HOURS_IN_A_DAY > periods.MAX_ROWS_IN_A_DAY
+        build = build._replace(has_timeline=is_lasting and size >= MIN_ROWS_FOR_A_TIMELINE)
+        if is_lasting and (progress := self._filled_mirror()):
+            # A replica that lacked some labels up to this position would misplace their clicks.
+            self._cluster.await_replicas(MIRRORED_LINKS)
+            position = progress.reached.position
+            build = build._replace(generation=progress.generation, mirrored_to=position)
+        hours = self._built_hours(period) if period.hours > 1 else []
+        try:
+            build = write_build(self._shard, period, build, hours)
+        except UnavailableError:
+            # A period that always fails, such as by a timeout, must not fill the disk.
+            self._discard(period, build)
+            raise
         # A report may read any replica.
         for table in _TABLES:
             self._shard.await_replicas(table)
-        return Build(version, build_id, size, cutoff, busy_links)
+        if hours and not are_current(self._shard, hours):
+            self._discard(period, build)
+            return None
+        return build
+
+    def _discard(self, period: Period, build: Build) -> None:
+        for table in _TABLES:
+            self._delete(table, period.day, [build.id])
+
+    def _delete(self, table: str, day: int, builds: Sequence[int]) -> None:
+        self._shard.run(
+            f"ALTER TABLE {table} DELETE IN PARTITION {day:d} WHERE {is_one_of('build', builds)}"
+        )
+
+    def _filled_mirror(self) -> MirrorProgress | None:
+        """Return the mirror's progress, or None while it lacks some links."""
+        progress = mirror_progress(self._cluster)
+        return progress if progress and progress.is_filled else None
+
+    def _built_hours(self, day: Period) -> list[UsableBuild]:
+        """Return the current builds of a day's hours that no unannounced write has outdated."""
+        found = overview(self._shard, day.start, day.end, with_busy_links=True)
+        hours = [each for each in found.builds if each.period.hours == 1] if found else []
+        if not hours:
+            return []
+        query = f"SELECT hour, count() FROM {CLICKS} WHERE day = {day.day:d} GROUP BY hour"
+        sizes = set(self._shard.rows(query))
+        return [each for each in hours if (each.period.first_hour, each.size) in sizes]

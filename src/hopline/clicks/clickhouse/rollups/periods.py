@@ -1,7 +1,8 @@
 """Records the writes to each period of one shard, and the period's latest build.
 
 A period's version is the number of writes that have touched it. A build names the version that was
-read before its clicks were, and is current for as long as the period has that version.
+read before its clicks were, and is current for as long as the period has that version. Whatever
+else must outdate a build counts as a write too.
 
 A row with 0 hours says that every period which has clicks is listed.
 """
@@ -25,6 +26,8 @@ MAX_ROWS_IN_A_DAY = 100_000_000
 
 # The id of a build that holds nothing, because its period has too few or too many clicks.
 NO_BUILD = 0
+# The generation of a build that knows no labels.
+NO_GENERATION = 0
 
 _STATES = f"""(
     SELECT hours, first_hour, sum(writes) AS version, max(quiet_at) AS due_at,
@@ -62,22 +65,22 @@ ORDER BY first_hour DESC LIMIT 1
 _NEXT_BUILT_DAY = f"""
 WITH max(build.size) > {{max_rows:UInt64}} AS is_too_large, hours = {HOURS_IN_A_DAY} AS is_day
 SELECT first_hour - first_hour % {HOURS_IN_A_DAY} AS midnight,
-    if(is_too_large, sumIf(build.size, NOT is_day), sumIf(build.size, is_day))
+    if(is_too_large, sumIf(build.size, NOT is_day), sumIf(build.size, is_day)),
+    if(is_too_large, {NO_GENERATION}, maxIf(build.generation, is_day)), is_too_large
 FROM {_STATES} WHERE hours > 0 GROUP BY midnight
 HAVING if(is_too_large, min(is_current), max(is_day AND is_current AND build.id != {NO_BUILD}))
 ORDER BY midnight >= {{before:Int64}}, midnight DESC LIMIT 1
 """
 
 _OVERVIEW = f"""
-SELECT first_hour, hours, if(is_usable, build.id, {NO_BUILD}), build.cutoff
-FROM (
-    SELECT *, is_current AND build.id != {NO_BUILD}
-        AND ({{link_id:Int64}} = 0 OR has(build.busy_links, {{link_id:Int64}})) AS is_usable
-    FROM {_STATES}
-)
+SELECT first_hour, hours, if(is_usable, build.id, {NO_BUILD}), build.size, build.cutoff,
+    {{busy_links}}, build.last_link, build.generation, build.mirrored_to, build.has_timeline
+FROM (SELECT *, is_current AND build.id != {NO_BUILD} AND {{is_useful}} AS is_usable FROM {_STATES})
 WHERE hours = 0 OR (hours = {HOURS_IN_A_DAY} OR is_usable)
-    AND (first_hour + hours) * {HOUR} > {{start:Int64}} AND first_hour * {HOUR} < {{end:Int64}}
+    AND (first_hour + hours) * {HOUR} > {{start:d}} AND first_hour * {HOUR} < {{end:d}}
 """
+
+_CURRENT_BUILDS = f"SELECT build.id FROM {_STATES} WHERE is_current AND build.id IN given"
 
 
 class Period(NamedTuple):
@@ -107,14 +110,34 @@ class Build(NamedTuple):
     size: int  # the period's rows in `hopline_clicks`, duplicates included
     cutoff: int = 0  # a link with more clicks than this is one of the period's leaders
     busy_links: Sequence[int] = ()  # those that have rollups of their own
+    last_link: int = 0  # the highest id that has clicks
+    # The generation of the mirror whose labels it has, and the position that this had reached.
+    generation: int = NO_GENERATION
+    mirrored_to: int = 0
+    has_timeline: bool = False  # a copy of the clicks of all links but the busy ones, by time
 
 
 class UsableBuild(NamedTuple):
-    """A current build, as a report sees it."""
+    """A current build, as a report sees it. `Build` explains the fields."""
 
     period: Period
     id: int
+    size: int
     cutoff: int
+    busy_links: Sequence[int]  # empty unless they were asked for
+    last_link: int
+    generation: int
+    mirrored_to: int
+    has_timeline: bool
+
+
+class BuiltDay(NamedTuple):
+    """A day that has a current build, or one for each of its hours if it is too large."""
+
+    period: Period
+    size: int
+    generation: int
+    is_too_large: bool
 
 
 class Overview(NamedTuple):
@@ -146,6 +169,10 @@ class Periods:
         self.touch(hours)
         yield
         self.touch(hours)
+
+    def outdate(self, period: Period) -> None:
+        """Have a period built again at once, although nothing has been written to it."""
+        self._write([period], {"writes UInt64": [1]})
 
     def retire_hours(self, day: Period) -> None:
         """Outdate the builds of a day's hours, now that the day has its own."""
@@ -187,17 +214,14 @@ class Periods:
         self._write([period], {"quiet_at UInt64": [now + CLAIM_LASTS]})
         return period, version
 
-    def built_day_before(self, hour: int) -> tuple[Period, int] | None:
-        """Return the last day with a current build before an hour, or else the last of all.
-
-        The build's size comes with it.
-        """
+    def built_day_before(self, hour: int) -> BuiltDay | None:
+        """Return the last day with a current build before an hour, or else the last of all."""
         rows = self._shard.rows(_NEXT_BUILT_DAY, {"before": hour, "max_rows": MAX_ROWS_IN_A_DAY})
-        return (Period(rows[0][0], HOURS_IN_A_DAY), rows[0][1]) if rows else None
+        return BuiltDay(Period(rows[0][0], HOURS_IN_A_DAY), *rows[0][1:]) if rows else None
 
     def record(self, period: Period, build: Build) -> None:
         """Offer a build to reports. All its rows must have been inserted."""
-        row = (*period, (*build[:-1], list(build.busy_links)))
+        row = (*period, tuple(build._replace(busy_links=list(build.busy_links))))
         self._shard.run(f"INSERT INTO {PERIODS} (first_hour, hours, latest_build) VALUES {row}")
 
     def versions(self, periods: Collection[Period]) -> dict[Period, int]:
@@ -226,17 +250,20 @@ class Periods:
             self._shard.insert(PERIODS, {**key, **contents}, token=uuid.uuid4().hex)
 
 
-def overview(shard: ClickHouse, start: int, end: int, link_id: int) -> Overview | None:
-    """Return what a shard has for a link, or for link 0 as all, between two seconds.
+def overview(
+    shard: ClickHouse, start: int, end: int, is_useful: str = "1", with_busy_links: bool = False
+) -> Overview | None:
+    """Return a shard's builds between two seconds that meet an SQL condition on `build`.
 
-    Returns None while it does not yet know all periods that have clicks.
+    Returns None while the shard does not yet know all periods that have clicks.
     """
-    rows = shard.rows(_OVERVIEW, {"start": start, "end": end, "link_id": link_id})
-    found = [UsableBuild(Period(first_hour, hours), *rest) for first_hour, hours, *rest in rows]
+    busy_links = "build.busy_links" if with_busy_links else "emptyArrayInt64()"
+    query = _OVERVIEW.format(start=start, end=end, is_useful=is_useful, busy_links=busy_links)
+    found = [UsableBuild(Period(*row[:2]), *row[2:]) for row in shard.rows(query)]
     if all(each.period.hours for each in found):
         return None
     unbuilt = {
-        period.day: period for period, build, _ in found if period.hours and build == NO_BUILD
+        each.period.day: each.period for each in found if each.period.hours and each.id == NO_BUILD
     }
     builds = [
         each
@@ -244,6 +271,13 @@ def overview(shard: ClickHouse, start: int, end: int, link_id: int) -> Overview 
         if each.id != NO_BUILD and (each.period.hours > 1 or each.period.day in unbuilt)
     ]
     return Overview(builds, list(unbuilt.values()))
+
+
+def are_current(server: ClickHouse, builds: Collection[UsableBuild]) -> bool:
+    """Return whether all these builds are still current, so that none can have lost any rows."""
+    ids = {build.id for build in builds}
+    found = server.on_each_shard(lambda shard: shard.rows(_CURRENT_BUILDS, given={"id": [*ids]}))
+    return ids == {build_id for rows in found for (build_id,) in rows}
 
 
 def hours_of(day: int) -> range:
