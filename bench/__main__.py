@@ -18,7 +18,7 @@ def parse_arguments():
     parser.add_argument(
         "scenarios",
         nargs="*",
-        help=f"any of {', '.join(SCENARIOS)}; default all but the last six",
+        help=f"any of {', '.join(SCENARIOS)}; default all but the last seven",
     )
     parser.add_argument("--seconds", type=int, default=8, help="of load in each round")
     parser.add_argument("--rounds", type=int, default=5)

@@ -1,16 +1,37 @@
 """The scenario that measures each part of a cluster. `bench.capacity` plans with its figures."""
 
-from contextlib import contextmanager
+import itertools
+import random
+import uuid
+from collections import Counter
+from contextlib import closing, contextmanager
 
 import psutil
+from more_itertools import sliced
 
 from bench import report
-from bench.clicks import BATCH, month_of_clicks
+from bench.clickhouse_scale import add_links
+from bench.clicks import BATCH, BOTS, START, month_of_clicks
 from bench.measure import expect
-from bench.samples import USER_AGENTS
+from bench.samples import REFERRERS, USER_AGENTS
 from bench.servers import Hopline, wait_until
 from bench.traffic import Traffic, memory_hits
-from hopline.clicks.clickhouse.tables import CLICKS
+from hopline.clicks.clickhouse.rollups.periods import QUIET_AFTER
+from hopline.clicks.clickhouse.server import SingleServer
+from hopline.clicks.clickhouse.tables import CLICKS, LINK_ROLLUPS
+from hopline.clicks.clickhouse.writer import ClickHouseClickStore
+from hopline.clicks.enrichment import referrer_host
+from hopline.clicks.models.batches import (
+    DictColumn,
+    EnrichedBatch,
+    Location,
+    UserAgent,
+    UtmStamp,
+    Visit,
+)
+from hopline.clicks.user_agents import parse_user_agent
+from hopline.core.clock import DAY, HOUR
+from hopline.core.service_urls import CLICKHOUSE_SCHEMES, ServiceUrl
 from tests.support import engines, redis
 from tests.support.clickhouse import clickhouse_server
 from tests.support.kafka import kafka
@@ -18,6 +39,9 @@ from tests.support.kafka import kafka
 SMALL_CACHE = 8 << 20
 CLICKS_OF_A_LINK = 20
 PLANNED_BATCH = 3000  # the clicks of a fifth of a second, at an edge of the planned cluster
+# The day on which ClickHouse is measured. An hour has ten rounds of `bench.links` clicks.
+BUSY_HOURS = 12
+ROUNDS_IN_AN_HOUR = 10
 
 
 def parts(bench):
@@ -37,6 +61,7 @@ def parts(bench):
             urls = {"HOPLINE_KAFKA_SERVERS": broker.bootstrap, "HOPLINE_CLICKHOUSE_URL": store_url}
             with serve(**urls) as server:
                 _clicks(bench, server, broker, store, store_url)
+    clickhouse_day(bench)
 
 
 def _check_simulation(bench, serve, cache):
@@ -86,22 +111,19 @@ def _reads(bench, serve, primary, cache):
 
 
 def _clicks(bench, server, broker, store, store_url):
-    """Measure storing clicks, until they are in totals and rollups and their parts are merged."""
+    """Measure what storing a click costs Kafka and a worker, and what importing one costs."""
 
     def await_stored(count):
         # A report would cost the engine more than this count, which reads no rows.
         query = f"SELECT count() FROM {store_url.rpartition('/')[2]}.{CLICKS}"
         wait_until(lambda: int(store.run(query)) >= count, "the clicks to be stored")
         server.rest()
-        wait_until(lambda: not store.run("SELECT 1 FROM system.merges"), "the merges to end")
 
     link_ids, count = range(1, bench.links), CLICKS_OF_A_LINK * bench.links
     server.spool(month_of_clicks(10 * BATCH, link_ids))
     await_stored(10 * BATCH)
     meters = {
         "Kafka, a click": _meter(_process_of(broker)),
-        "ClickHouse's engine, a click": store.engine_seconds,
-        "the same with the tests' HTTP front": _meter(_process_of(store)),
         "a worker, a click": _meter(server.admin()),
     }
     with _spending(bench, meters) as done:
@@ -115,6 +137,83 @@ def _clicks(bench, server, broker, store, store_url):
     with _spending(bench, {"an admin, a click from a CDN's log": _meter(server.admin())}) as done:
         for batch in month_of_clicks(5 * BATCH, range(1000), span=60):
             done += [_import(server, batch, codes, start) for start in range(0, BATCH, 5000)]
+
+
+def clickhouse_day(bench):
+    """Measure all that a day's clicks cost ClickHouse's engine, apart from the tests' HTTP front.
+
+    This process does a worker's jobs, with a clock that it moves on. Each step lasts until the
+    merges that it caused have ended.
+    """
+    spent, n = Counter(), bench.yardstick.n()
+    with clickhouse_server() as engine:
+        url = ServiceUrl.parse(engine.new_url(), CLICKHOUSE_SCHEMES)
+        with closing(SingleServer(url)) as server:
+            add_links(server, bench.links)
+            before = engine.engine_seconds()
+            for step in _steps_of_a_day(server, bench.links):
+                wait_until(lambda: not engine.run("SELECT 1 FROM system.merges"), "merges to end")
+                spent[step] += (after := engine.engine_seconds()) - before
+                before = after
+            [(count,)] = server.rows(f"SELECT sum(clicks + bots) FROM {LINK_ROLLUPS}")
+    expect(count == BUSY_HOURS * ROUNDS_IN_AN_HOUR * bench.links, "the day was not rolled up")
+    n = (n + bench.yardstick.n()) / 2
+    report.figure("ClickHouse's engine, a click", spent.total() / count / n, " N", 0.3, digits=3)
+    for step, seconds in spent.items():
+        report.figure(f"  {step}", seconds / count * 1e6, " µs", digits=2)
+
+
+def _steps_of_a_day(server, links):
+    """Store a day's clicks and build their rollups. Yield the name of each step when it is done."""
+    now = START
+    store = ClickHouseClickStore(server, lambda: now)
+
+    def build():
+        while store.compact():
+            pass
+
+    build()
+    for hour in range(BUSY_HOURS):
+        for batches in _rounds(START + hour * HOUR, links):
+            now = batches[-1].times[-1]
+            store.add(batches)
+            store.add_up_totals()
+        yield "inserts, links' totals and merges"
+        now += 2 * QUIET_AFTER
+        build()
+        yield "the hours' rollups"
+    now = START + DAY + 2 * QUIET_AFTER
+    build()
+    yield "the day's rollups"
+
+
+def _rounds(start, links):
+    """Yield the batches of each round of an hour. They are like `month_of_clicks`, but enriched."""
+    dice, pause = random.Random(start), HOUR / ROUNDS_IN_AN_HOUR / links
+    agents = [UserAgent(is_bot=True)] * BOTS
+    agents += [parse_user_agent(text.encode()) for text in USER_AGENTS]
+    referrers = [referrer_host(text.encode()) for text in REFERRERS]
+    places = [Location(first + second) for first, second in itertools.product("ABCDEFGH", repeat=2)]
+
+    def batch(numbers):
+        size = len(numbers)
+        drawn = (
+            DictColumn(values, dice.choices(range(len(values)), k=size))
+            for values in (agents, referrers, places)
+        )
+        return EnrichedBatch(
+            uuid.uuid4(),
+            [start + (number + dice.random()) * pause for number in numbers],
+            [int(links ** dice.random()) for _ in numbers],
+            dice.randbytes(8 * size),
+            *drawn,
+            [0] * size,
+            DictColumn([Visit("zh-CN", "link")], [0] * size),
+            DictColumn([UtmStamp("sms")], [0] * size),
+        )
+
+    for numbers in sliced(range(ROUNDS_IN_AN_HOUR * links), links):
+        yield list(map(batch, sliced(numbers, PLANNED_BATCH)))
 
 
 def _import(server, batch, codes, start):

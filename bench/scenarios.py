@@ -24,6 +24,7 @@ from pathlib import Path
 from bench import report
 from bench.analytics import floods, reports
 from bench.campaigns import campaigns
+from bench.clickhouse_scale import clickhouse_scale
 from bench.cluster import cluster, mysql, redis_cluster
 from bench.feeds import feeds
 from bench.latency import connections, latency
@@ -250,5 +251,5 @@ _STRAIN = (overload, cluster, scans, restarts)
 _MANAGEMENT = (edits, rush, creation, imports, campaigns, lists, teams, search, reports, floods)
 USUAL = [scenario.__name__ for scenario in (*_REDIRECTS, *_STRAIN, *_MANAGEMENT)]
 # These take long or need more servers, and run only by name.
-_LONG = (soak, scale, parts, mysql, redis_cluster, yourls)
+_LONG = (soak, scale, clickhouse_scale, parts, mysql, redis_cluster, yourls)
 SCENARIOS = {each.__name__: each for each in (*_REDIRECTS, *_STRAIN, *_MANAGEMENT, *_LONG)}
