@@ -156,6 +156,7 @@ def test_a_links_clicks_follow_its_labels_after_they_were_counted(
     assert reader.results.tags(ClickFilter(), 1, 10) == {"print": 5}
 
 
+@pytest.mark.thorough
 def test_a_new_generation_of_the_mirror_gets_copies_of_its_own(
     store, build, server, label, reader, report, enriched, monkeypatch
 ):
@@ -183,6 +184,7 @@ def test_a_link_counts_again_if_a_restore_undoes_its_erasure_before_the_sweep(
     assert report().links == {1: 1, 2: 1}
 
 
+@pytest.mark.thorough
 def test_a_link_can_top_the_range_by_the_clicks_of_a_partial_step(store, build, reader, enriched):
     clicks = [*[click(1, NOON - 1)] * 3, *[click(2)] * 2, *[click(3, NOON - 3)] * 4]
     store.add([enriched(*clicks)])
