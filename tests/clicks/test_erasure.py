@@ -61,7 +61,7 @@ def traces(engine, storage):
         return {
             table
             for table, condition in conditions.items()
-            if storage.rows(f"SELECT 1 FROM {table} WHERE {condition}")
+            if storage.rows(f"SELECT 1 FROM {storage.source(table)} WHERE {condition}")
         }
 
     return in_duckdb if engine == "duckdb" else in_clickhouse
