@@ -6,7 +6,9 @@ from contextlib import suppress
 import pytest
 
 from hopline.changefeed.models import FeedPosition
+from hopline.clicks.clickhouse import labels
 from hopline.clicks.clickhouse import reader as reading
+from hopline.clicks.clickhouse.database import MAX_JOIN_BYTES, SPILLING_JOINS
 from hopline.clicks.clickhouse.rollups import builder, counting, periods, queries
 from hopline.clicks.clickhouse.rollups.periods import CLAIM_LASTS
 from hopline.clicks.clickhouse.tables import (
@@ -60,8 +62,8 @@ def label(mirror_store):
     """Return a function that mirrors a link with tags. Its first version is its id."""
 
     def label(link_id, *tags, version=None, code=None, generation=1):
-        labels, is_new = labels_of(1, None, 0, tags, None), version is None
-        link = MirroredLink(0, code or f"c{link_id}", link_id, version or link_id, labels, is_new)
+        names, is_new = labels_of(1, None, 0, tags, None), version is None
+        link = MirroredLink(0, code or f"c{link_id}", link_id, version or link_id, names, is_new)
         position = FeedPosition(link.version, NOON)
         mirror_store.save(MirrorProgress(generation, position, ALL_LINKS), [link])
 
@@ -157,6 +159,28 @@ def test_a_links_clicks_follow_its_labels_after_they_were_counted(
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("engine", ["clickhouse", "distributed"])
+def test_a_selection_too_large_for_a_set_of_codes_has_only_its_present_links(
+    store, label, reader, report, enriched, engine, monkeypatch
+):
+    monkeypatch.setattr(labels, "MAX_SOUGHT_ROWS", 2)
+    for link_id in (1, 2, 3):
+        label(link_id, "print", "mail")
+    label(2, "mail", version=5)
+    label(4, "web", version=6)
+    label(7, version=7, code="c3")
+    store.add([enriched(*map(click, [1, 2, 3, 4, 7]))])
+    assert report(labels=tagged("print")).links == {1: 1}
+    assert reader.results.tags(ClickFilter(), 1, 10) == {"mail": 2, "print": 1, "web": 1}
+
+
+def test_a_join_that_outgrows_its_memory_goes_on_with_files(server):
+    numbers = "(SELECT number, number AS same FROM numbers(300000))"
+    clause = SPILLING_JOINS.replace(str(MAX_JOIN_BYTES), str(2 << 20))
+    query = f"SELECT uniqExact(b.same) FROM {numbers} AS a JOIN {numbers} AS b USING (number)"
+    assert server.rows(f"{query} {clause}") == [(300_000,)]
+
+
 def test_a_new_generation_of_the_mirror_gets_copies_of_its_own(
     store, build, server, label, reader, report, enriched, monkeypatch
 ):

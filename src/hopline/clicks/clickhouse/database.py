@@ -24,6 +24,14 @@ MAX_QUERY_BYTES = 2 << 30
 # An insert with more rows than this is split into parts, which become visible one by one.
 MAX_ATOMIC_ROWS = 1 << 20
 
+# With this clause, a join that outgrows its memory goes on with files, as a grouping does. Later
+# servers than 25.8 can take the limit for a reason to fail, and 25.8 lacks their own setting.
+MAX_JOIN_BYTES = MAX_QUERY_BYTES // 8
+SPILLING_JOINS = (
+    "SETTINGS compatibility = '25.8', join_algorithm = 'grace_hash', "
+    f"max_bytes_in_join = {MAX_JOIN_BYTES}"
+)
+
 _SETTINGS = {
     "max_execution_time": QUERY_TIMEOUT,
     "max_memory_usage": MAX_QUERY_BYTES,

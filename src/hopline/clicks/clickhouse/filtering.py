@@ -71,7 +71,7 @@ class _Links(NamedTuple):
 
 def _links(server: ClickHouse, click_filter: ClickFilter) -> _Links:
     if click_filter.labels:
-        query, parameters = selection_of(server, click_filter.labels)
+        query, parameters, _ = selection_of(server, click_filter.labels)
         return _Links(f"link_id IN (SELECT link_id FROM ({query}))", parameters)
     if click_filter.link_ids is not None:
         return _among(click_filter.link_ids)

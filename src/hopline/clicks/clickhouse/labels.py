@@ -19,6 +19,10 @@ from hopline.clicks.models.reports import LabelFilter
 EDITED = ""
 # The group key of a link that is in no team, tag or campaign.
 NO_GROUP = 0
+# From this many rows on, a selection reads all edits. A set of its codes, by which it would
+# otherwise seek its own, cannot spill to disk.
+MAX_SOUGHT_ROWS = 1_000_000
+TAG_SEPARATOR = r"'\n'"  # in SQL; no tag has a control character
 
 # Conditions on the label under which a row is kept.
 IS_A_TAG = "startsWith(label, 'tag:')"
@@ -29,20 +33,27 @@ SELECT generation, max(reached), max(filled_to), max(erased_to), max(converted_t
 FROM {MIRROR_PROGRESS} GROUP BY generation ORDER BY generation DESC LIMIT 1
 """
 
+_SPELLINGS = f"arrayFilter(each -> startsWith(each, '{SPELLING_LABEL}'), labels)"
+# Each value has an `argMax` of its own, because that of a tuple or an array is many times slower.
 _LINKS = f"""
-SELECT latest.1 AS link_id, latest.2 AS version, latest.3 AS group_key, latest.4 AS labels FROM (
-    SELECT argMax((link_id, version, group_key, labels), version) AS latest FROM {{rows}} AND (
-        {{is_wanted}} OR label = '{EDITED}'
-        AND (domain_id, code) IN (SELECT domain_id, code FROM {{rows}} AND {{is_wanted}})
-    ) GROUP BY domain_id, code
+SELECT its_id AS link_id, latest AS version, its_key AS group_key, tags FROM (
+    SELECT argMax(link_id, version) AS its_id, max(version) AS latest,
+        argMax(group_key, version) AS its_key,
+        argMax(arrayStringConcat({_SPELLINGS}, {TAG_SEPARATOR}), version) AS tags
+    FROM {{rows}} AND ({{is_under}} OR label = '{EDITED}' AND {{is_sought}})
+    GROUP BY domain_id, code HAVING argMax({{is_selected}}, version)
 )"""
 
 
 class Selection(NamedTuple):
-    """A query for links' present `link_id`, `version`, `group_key` and `labels`."""
+    """A query for links' present `link_id`, `version`, `group_key` and `tags`.
+
+    `tags` has the link's labels of spellings, joined by `TAG_SEPARATOR`.
+    """
 
     query: str
     parameters: dict[str, list[str]]
+    is_large: bool  # whether it reads `MAX_SOUGHT_ROWS` or more
 
 
 def mirror_progress(server: ClickHouse) -> MirrorProgress | None:
@@ -68,9 +79,9 @@ def mirror_rows(server: ClickHouse, generation: int) -> str:
     return f"{server.source(MIRRORED_LINKS)} WHERE generation = {generation:d}"
 
 
-def links_under(server: ClickHouse, generation: int, is_wanted: str) -> str:
-    """Return a query for the links that have ever had a label which meets a condition."""
-    return _LINKS.format(rows=mirror_rows(server, generation), is_wanted=is_wanted)
+def tagged_links(server: ClickHouse, generation: int) -> Selection:
+    """Return the query for the links that have any tag."""
+    return _selection(server, generation, IS_A_TAG, f"notEmpty({_SPELLINGS})", {})
 
 
 def selection_of(server: ClickHouse, labels: LabelFilter) -> Selection:
@@ -79,9 +90,28 @@ def selection_of(server: ClickHouse, labels: LabelFilter) -> Selection:
     # A group is likely to be the narrowest choice. Otherwise the last is, as a domain comes first.
     groups = (name for name, choice in choices.items() if all(map(_is_a_group, choice)))
     narrowest = next(groups, list(choices)[-1])
-    links = links_under(server, labels.generation, f"label IN {{{narrowest}:Array(String)}}")
+    is_under = f"label IN {{{narrowest}:Array(String)}}"
     conditions = " AND ".join(f"hasAny(labels, {{{name}:Array(String)}})" for name in choices)
-    return Selection(f"SELECT * FROM ({links}) WHERE {conditions}", choices)
+    return _selection(server, labels.generation, is_under, conditions, choices)
+
+
+def _selection(
+    server: ClickHouse,
+    generation: int,
+    is_under: str,
+    is_selected: str,
+    parameters: dict[str, list[str]],
+) -> Selection:
+    """Select by a condition on `labels`. Every such link must have a row that meets `is_under`."""
+    rows = mirror_rows(server, generation)
+    under = f"FROM {rows} AND {is_under}"
+    [(size,)] = server.rows(
+        f"SELECT count() FROM (SELECT 1 {under} LIMIT {MAX_SOUGHT_ROWS})", parameters
+    )
+    is_large = size == MAX_SOUGHT_ROWS
+    is_sought = "1" if is_large else f"(domain_id, code) IN (SELECT domain_id, code {under})"
+    names = {"is_under": is_under, "is_sought": is_sought, "is_selected": is_selected}
+    return Selection(_LINKS.format(rows=rows, **names), parameters, is_large)
 
 
 def _group_key(labels: Sequence[str]) -> int:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hopline.clicks.clickhouse.database import ClickHouse
+from hopline.clicks.clickhouse.database import SPILLING_JOINS, ClickHouse
 from hopline.clicks.clickhouse.filtering import IS_PERSON, FilteredQuery, step_of
 from hopline.clicks.clickhouse.groups import CLICKS_BY_LINK
-from hopline.clicks.clickhouse.labels import IS_A_TAG, links_under, selection_of
+from hopline.clicks.clickhouse.labels import TAG_SEPARATOR, selection_of, tagged_links
 from hopline.clicks.clickhouse.rollups.grouped import rows_for
 from hopline.clicks.clickhouse.rollups.queries import RolledQuery, from_rollups
 from hopline.clicks.clickhouse.tables import CLICKS, CONVERSIONS
-from hopline.clicks.mirror.models import SPELLING_LABEL, SPELLING_SEPARATOR
+from hopline.clicks.mirror.models import SPELLING_SEPARATOR
 from hopline.clicks.models.reports import DETAILS, STEP, ClickFilter
 from hopline.clicks.models.results import ConversionReport, FirstSteps, LinkOutcome
 from hopline.core.clock import MICROSECONDS
@@ -18,16 +18,14 @@ from hopline.core.clock import MICROSECONDS
 # Clicks are first added up by the links' tags, because many links have the same ones.
 _TAGS = f"""
 SELECT min(spelling[2]) AS name, sum(of_tags) AS size FROM (
-    SELECT splitByString('\\x{ord(SPELLING_SEPARATOR):x}', arrayJoin(tags)) AS spelling, of_tags
+    SELECT splitByString('\\x{ord(SPELLING_SEPARATOR):x}', tag) AS spelling, of_tags
     FROM (
         SELECT tags, sum(of_link) AS of_tags FROM ({{clicked}}) AS clicked JOIN (
-            SELECT link_id,
-                arrayFilter(each -> startsWith(each, '{SPELLING_LABEL}'), labels) AS tags
-            FROM ({{links}}) WHERE notEmpty(tags)
+            SELECT link_id, tags FROM ({{links}}) WHERE notEmpty(tags)
         ) AS tagged USING (link_id) GROUP BY tags
-    )
+    ) ARRAY JOIN splitByChar({TAG_SEPARATOR}, tags) AS tag
 )
-GROUP BY spelling[1] ORDER BY size DESC, name LIMIT {{top:d}}
+GROUP BY spelling[1] ORDER BY size DESC, name LIMIT {{top:d}} {SPILLING_JOINS}
 """
 
 _CONVERTED = "{conversions} FINAL WHERE generation = {generation:d} AND {scope}"
@@ -75,7 +73,7 @@ class ClickHouseResults:
         if click_filter.labels:
             links = selection_of(self._server, click_filter.labels).query
         else:
-            links = links_under(self._server, generation, IS_A_TAG)
+            links = tagged_links(self._server, generation).query
 
         def read(rolled: RolledQuery) -> Sequence[Sequence[Any]]:
             clicked = rolled.clicks_of_tagged_links(generation)

@@ -12,7 +12,7 @@ groups, and by time. Busy links are left out, because their clicks fill whole bl
 
 from collections.abc import Sequence
 
-from hopline.clicks.clickhouse.database import MAX_QUERY_BYTES, ClickHouse
+from hopline.clicks.clickhouse.database import SPILLING_JOINS, ClickHouse
 from hopline.clicks.clickhouse.filtering import (
     IS_PERSON,
     FilteredQuery,
@@ -39,9 +39,6 @@ from hopline.core.clock import HOUR, MICROSECONDS
 # A link with this many visits in a period is busy, and gets breakdowns of its own.
 BUSY_VISITS = 10_000
 MAX_BUSY_LINKS = 1000
-
-# A join that outgrows its memory goes on with files, as a grouping does.
-_SPILLING = f"SETTINGS join_algorithm = 'grace_hash', max_bytes_in_join = {MAX_QUERY_BYTES // 8}"
 
 _CLICKED_LINKS = f"""
 SELECT link_id, sum(of_part) AS of_link, sum(bots_of_part) AS its_bots,
@@ -88,7 +85,7 @@ _LINKS_TO_COPY = (
 )
 _COPIES = f"""
 SELECT {{of_build}}, group_key, {COPIED_COLUMNS} FROM filtered
-JOIN (SELECT link_id, group_key {_LINKS_TO_COPY}) AS links USING (link_id) {_SPILLING}
+JOIN (SELECT link_id, group_key {_LINKS_TO_COPY}) AS links USING (link_id) {SPILLING_JOINS}
 """
 
 # Clicks are grouped once, by step and busy link. Each group then counts for all links and for its
@@ -169,7 +166,7 @@ def _links(
         times=" AND ".join(time_conditions(ClickFilter(start=period.start, end=period.end))),
     )
     links = _LINKS.format(has_tags="has_tags", its_key="its_key", **names)
-    return f"{links} LEFT JOIN ({grouped}) AS grouped USING (link_id) {_SPILLING}"
+    return f"{links} LEFT JOIN ({grouped}) AS grouped USING (link_id) {SPILLING_JOINS}"
 
 
 def _write_details(

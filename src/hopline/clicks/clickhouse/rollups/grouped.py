@@ -63,7 +63,8 @@ def rows_for(server: ClickHouse, click_filter: ClickFilter, query: str) -> Seque
 
 def _places(server: ClickHouse, labels: LabelFilter, plan: Plan) -> list[_Place]:
     """Return where the selected links' clicks are, or nothing if the copies are of no use."""
-    selection = selection_of(server, labels)
+    if (selection := selection_of(server, labels)).is_large:
+        return []
     links = server.rows(
         f"SELECT link_id, group_key, {plan.may_have_changed} FROM ({selection.query}) "
         f"LIMIT {MAX_LINKS + 1}",
