@@ -7,22 +7,24 @@ from dataclasses import dataclass
 from bench.stock import CODE_LENGTH
 from bench.traffic import TARGET_BYTES, Traffic, memory_hits
 from hopline.cache.memory import REFRESH_AFTER
+from hopline.clicks.clickhouse.database import QUERY_TIMEOUT
 from hopline.core.clock import HOUR, MINUTE
 from hopline.edge._compiled import ENTRY_OVERHEAD
 
 # The cost of each unit of work in N, as docs/background/performance.md has measured it.
 COSTS = {
-    "edge from memory": 1.0,
-    "edge from Redis": 3.9,
-    "Redis read": 0.3,
-    "database read": 0.71,
-    "broker click": 0.055,
-    "worker click": 0.19,
-    "ClickHouse click": 0.55,
-    "log click": 2.6,
+    "edge from memory": 0.94,
+    "edge from Redis": 3.95,
+    "Redis read": 0.41,
+    "database read": 0.75,
+    "broker click": 0.044,
+    "worker click": 0.12,
+    "ClickHouse click": 0.53,
+    "ClickHouse click, in its hour's rollup": 0.1,
+    "log click": 2.4,
 }
 # These sizes are measured too.
-BYTES = {"link in Redis": 237, "link in the database": 667, "click in a broker": 52}
+BYTES = {"link in Redis": 258, "link in the database": 887, "click in a broker": 52}
 REDIS_LIFETIME = 21.5 * HOUR
 HOT_RATE = 1000 / MINUTE
 FEED_READS = 1 / 0.35
@@ -82,7 +84,11 @@ class Plan:
         yield "Kafka brokers", max(COPIES, math.ceil(max(by_bytes, by_cores)))
         yield "workers, a core each", math.ceil(self._cores("worker click", at_edges))
         yield "admins for the CDN's logs", math.ceil(self._cores("log click", self.rate - at_edges))
-        yield "ClickHouse shards", math.ceil(self._cores("ClickHouse click", self.rate) / cores)
+        to_store = self._cores("ClickHouse click", self.rate)
+        # A whole hour's clicks must be counted within a query's time limit.
+        counting_rate = self.rate * HOUR / QUERY_TIMEOUT
+        to_count = self._cores("ClickHouse click, in its hour's rollup", counting_rate)
+        yield "ClickHouse shards", math.ceil(max(to_store, to_count) / cores)
 
     def _hot_links(self, traffic):
         """Return how many links are busy enough to be hot, up to the limit.

@@ -53,6 +53,8 @@ def parts(bench):
         def serve(**variables):
             return Hopline(data, HOPLINE_DATABASE_URL=url, **variables)
 
+        with serve() as server:
+            server.rest()  # builds the search index
         [(size,)] = primary.run(f"SELECT pg_database_size('{url.rpartition('/')[2]}')")
         report.figure("PostgreSQL's disk for a link", size / bench.links, " bytes")
         _check_simulation(bench, serve, cache)
