@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/docker/Dockerfile --tag hopline:0.1.0 .
+# From the repository's root: docker build --file deploy/docker/Dockerfile --tag hopline:0.2.0 .
 ARG BASE=python:3.11-slim
 ARG CADDY=caddy:2.11
 ARG RUST=rust:1.95-slim
