@@ -37,7 +37,7 @@ from bench.parts import parts
 from bench.restarts import restarts
 from bench.rush import rush
 from bench.samples import target
-from bench.scale import scale
+from bench.scale import MAX_CREATION_COST, scale
 from bench.scans import scans
 from bench.servers import Server, bare_fastapi, cpu_seconds, megabytes
 from bench.soak import soak
@@ -228,9 +228,8 @@ def _create(bench, server, size):
         return load
 
     stored = f"{size:,} stored"
-    report.cost(
-        f"creation in batches of 1,000, {stored}", bench.yardstick.measure(server, in_batches), 8
-    )
+    rounds = bench.yardstick.measure(server, in_batches)
+    report.cost(f"creation in batches of 1,000, {stored}", rounds, MAX_CREATION_COST)
     report.cost(f"creation by 64 clients, {stored}", bench.yardstick.measure(server, singly), 60)
 
 
