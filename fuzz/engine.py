@@ -28,6 +28,7 @@ def main(name, scratch, keep, seconds, replay=None):
         "-verbosity=0",
         "-print_final_stats=1",
     ]
+    Path(keep).mkdir(parents=True, exist_ok=True)  # libFuzzer needs it for a replay too
     inputs = replay or write_seeds(target, Path(keep) / name)
     mutator = partial(mutated, target.WORDS)
     print(f"Fuzzing {name}", flush=True)

@@ -13,6 +13,7 @@ from hopline.core.records import NEW
 from hopline.core.urls import CONTACT_SCHEMES, canonical_url, is_web_url, unicode_hostname
 from hopline.domains.models import DomainRegistry
 from hopline.links.utm import read_utm, with_utm
+from hopline.links.validation import check_utm
 from hopline.safety.blocklist import Blocklist
 from hopline.safety.google.safe_browsing import expressions
 from hopline.safety.models import Block, BlockKind
@@ -59,7 +60,11 @@ def check(data):
     return True
 
 
-def _check_utm(url, value):
+def _check_utm(url, text):
+    try:
+        value = check_utm({"term": text})["term"]
+    except InvalidError:
+        return
     tagged = with_utm(url, {"term": value})
     assert read_utm(tagged) == read_utm(url)._replace(term=value), "only that value changes"
     assert tagged.partition("#")[2] == url.partition("#")[2]
