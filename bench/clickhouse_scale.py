@@ -18,6 +18,7 @@ from bench.measure import expect
 from bench.samples import TAG
 from bench.scale import FLAT, MAX_REPORT_SECONDS
 from bench.scale_data import CLICKS_OF_A_LINK, GROUP_CLICKS, GROUP_LINKS, GROUP_TAG
+from bench.servers import wait_until
 from hopline.changefeed.models import FeedPosition
 from hopline.clicks.clickhouse.mirror import ClickHouseMirror
 from hopline.clicks.clickhouse.reader import ClickHouseClickReader
@@ -73,12 +74,15 @@ def clickhouse_scale(bench):
     report.note(f"At {sizes[0]:,} and {sizes[1]:,} links, with {CLICKS_OF_A_LINK} clicks a link:")
     with clickhouse_server() as engine, ExitStack() as stack:
         servers = [stack.enter_context(_filled(engine, size)) for size in sizes]
-        while engine.run("SELECT 1 FROM system.merges"):
-            time.sleep(1)
-        compare_reports(engine, servers, bench.yardstick.rounds)
+        wait_for_merges(engine)
+        _compare_reports(engine, servers, bench.yardstick.rounds)
 
 
-def compare_reports(engine, servers, rounds):
+def wait_for_merges(engine):
+    wait_until(lambda: not engine.run("SELECT 1 FROM system.merges"), "merges to end")
+
+
+def _compare_reports(engine, servers, rounds):
     """Ask both servers for each report in turn, and print the medians."""
     readers = list(map(ClickHouseClickReader, servers))
     for name, wanted in _reports():

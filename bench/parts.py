@@ -10,7 +10,7 @@ import psutil
 from more_itertools import sliced
 
 from bench import report
-from bench.clickhouse_scale import add_links
+from bench.clickhouse_scale import add_links, wait_for_merges
 from bench.clicks import BATCH, BOTS, START, month_of_clicks
 from bench.measure import expect
 from bench.samples import REFERRERS, USER_AGENTS
@@ -154,7 +154,7 @@ def clickhouse_day(bench):
             add_links(server, bench.links)
             before = engine.engine_seconds()
             for step in _steps_of_a_day(server, bench.links):
-                wait_until(lambda: not engine.run("SELECT 1 FROM system.merges"), "merges to end")
+                wait_for_merges(engine)
                 spent[step] += (after := engine.engine_seconds()) - before
                 before = after
             [(count,)] = server.rows(f"SELECT sum(clicks + bots) FROM {LINK_ROLLUPS}")
